@@ -1,0 +1,64 @@
+"""A mixture of Gaussians with diagonal covariances, fitted by EM in float32.
+
+    log π_k N(x; μ_k, σ_k²) = x·(μ_k/σ_k²) - x²·(1/2σ_k²) + log π_k - Σ (μ_k²/σ_k² + log σ_k²)/2 + const
+
+so one matrix product of [x, x²] gives every posterior. Those under 1/1000 of a point's largest
+are dropped. No variance falls below 1/100 of the sample's in that dimension.
+"""
+
+import numpy as np
+
+from htvw_dask.arrays import Array
+from htvw_dask.encoding.codebook import assign, cell_means
+from htvw_dask.encoding.pooling import pool_moments, pool_weights
+from htvw_dask.encoding.search import Codes, Scorer, softmax
+
+EM_STEPS = 12
+NEGLIGIBLE = 1e-3
+VARIANCE_FLOOR = 1e-2
+
+
+class Mixture:
+    def __init__(self, priors: Array, means: Array, variances: Array) -> None:
+        """Shapes (n_words,), (n_words, d), (n_words, d)."""
+        self.priors, self.means, self.variances = (
+            np.array(array, np.float32, order="C") for array in (priors, means, variances)
+        )
+        self.scales = 1 / np.sqrt(self.variances)
+        precisions = 1 / self.variances.astype(np.float64)
+        bias = np.log(self.priors) - 0.5 * (self.means**2 * precisions - np.log(precisions)).sum(axis=1)
+        self._scorer = Scorer(np.hstack([self.means * precisions, -0.5 * precisions]), bias)
+
+    def posteriors(self, points: Array) -> Codes:
+        return softmax(self._scorer(np.hstack([points, np.square(points)])), 1.0, NEGLIGIBLE)
+
+    def step(self, points: Array, floor: Array) -> "Mixture":
+        """One step of EM. A Gaussian that explains less than one point keeps its place and shape."""
+        n_words, n_values = self.means.shape
+        masses = np.zeros((1, n_words), np.float32)
+        moments = np.zeros((1, n_words, 2, n_values), np.float32)
+        tiles = np.zeros(len(points), np.int64)
+        for block in self._scorer.blocks(len(points)):
+            codes = self.posteriors(points[block])
+            pool_weights(masses, tiles, *codes, False)
+            pool_moments(moments, tiles, *codes, False, points[block], self.means, self.scales)
+        mass = np.maximum(masses[0], 1)
+        moments[0, masses[0] < 1] = 0
+        shift, stretch = moments[0, :, 0] / mass[:, None], moments[0, :, 1] / mass[:, None]
+        variances = np.maximum(self.variances * (1 + stretch - shift**2), floor)
+        return Mixture(mass / mass.sum(), self.means + shift / self.scales, variances)
+
+
+def fit_mixture(points: Array, centres: Array, n_steps: int = EM_STEPS) -> Mixture:
+    """Start from the cells of `centres` (n_words, d) among `points` (n, d)."""
+    spread = points.var(axis=0)
+    # The second and third terms hold where one dimension, or every one, is constant.
+    floor = VARIANCE_FLOOR * (spread + 1e-2 * spread.mean() + 1e-6)
+    words = assign(points, centres)[0][:, 0]
+    variances, counts = cell_means(np.square(points - centres[words]), words, len(centres))
+    variances[counts < 2] = spread
+    counts = np.maximum(counts, 1)
+    mixture = Mixture(counts / counts.sum(), centres, np.maximum(variances, floor))
+    for _ in range(n_steps):
+        mixture = mixture.step(points, floor)
+    return mixture
