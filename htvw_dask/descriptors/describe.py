@@ -1,0 +1,154 @@
+"""One photo's descriptors of any kind. A descriptor's module is imported when it is first used."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from htvw_dask.arrays import Array
+from htvw_dask.descriptors.grid import Grid, grids
+from htvw_dask.descriptors.local import SCALE, Local, nothing, relative_frames
+
+DescriptorType = Literal[
+    "sift", "hue-sift", "rgb-sift", "opponent-sift", "c-sift", "rg-sift", "hsv-sift", "surf", "colour", "gist"
+]
+Sampling = Literal["dense", "harris-laplace"]
+
+#: A photo is blank if none of R, G and B spans this many levels.
+MIN_RANGE = 8
+_N_DIMS = {"sift": 128, "hue-sift": 165, "surf": 64, "colour": 96, "gist": 512}
+_N_LAYOUT_DIMS = 12
+_PIXELS_PER_KEYPOINT = 200
+
+
+@dataclass(frozen=True)
+class DescriptorSpec:
+    type: DescriptorType = "sift"
+    #: Where the SIFTs are taken. ``colour`` is always dense, and SURF has a detector of its own.
+    sampling: Sampling = "dense"
+    #: The dense grid's cell sizes, and the distance between its patches, in pixels.
+    bins: tuple[int, ...] = (4, 6, 8)
+    step: int = 4
+    #: RootSIFT, for the SIFTs.
+    root: bool = True
+    #: Append the patch's colour layout.
+    colour: bool = False
+    #: Follow the descriptors by those of the left-right mirrored photo.
+    mirror: bool = False
+
+    @property
+    def dense(self) -> bool:
+        return self.type == "colour" or (self.type.endswith("sift") and self.sampling == "dense")
+
+
+def n_dims(spec: DescriptorSpec) -> int:
+    return _N_DIMS.get(spec.type, 3 * 128) + _N_LAYOUT_DIMS * spec.colour
+
+
+def count(spec: DescriptorSpec, height: int, width: int) -> int:
+    """How many descriptors a photo gives: exact on the dense grid, a typical figure for keypoints."""
+    if spec.dense:
+        n = sum(grid.n_patches for grid in grids(spec.bins, spec.step, height, width))
+    else:
+        n = 1 if spec.type == "gist" else height * width // _PIXELS_PER_KEYPOINT
+    return n * (1 + spec.mirror)
+
+
+class Photo:
+    """A decoded photo, uint8 (height, width, 3), and what its descriptors share."""
+
+    def __init__(self, rgb: Array) -> None:
+        # One array type, or numba would compile each kernel again for read-only and strided ones.
+        self.rgb = np.require(rgb, np.uint8, ["C", "W"])
+        self.height, self.width = rgb.shape[:2]
+        self._planes: dict[str, Array] = {}
+
+    def describe(self, spec: DescriptorSpec) -> Local:
+        if self._blank:
+            return nothing(n_dims(spec))
+        if spec.dense:
+            return self._dense(spec)
+        raise NotImplementedError
+
+    def _dense(self, spec: DescriptorSpec) -> Local:
+        scales = grids(spec.bins, spec.step, self.height, self.width)
+        if not scales:
+            return nothing(n_dims(spec))
+        patches = np.concatenate([grid.patches() for grid in scales])
+        n = len(patches)
+        values = np.empty((n * (1 + spec.mirror), n_dims(spec)), np.uint8)
+        start, described = 0, False
+        for grid in scales:
+            described |= self._on_grid(spec, grid, values[start : start + grid.n_patches])
+            start += grid.n_patches
+        if not described:
+            return nothing(n_dims(spec))
+        self._append(spec, patches, values)
+        frames = relative_frames(patches, self.height, self.width)
+        if spec.mirror:
+            np.take(values[:n], _mirror_order(spec), axis=1, out=values[n:], mode="clip")
+            frames = np.concatenate([frames, frames])
+            frames[n:, 0] = 1 - frames[n:, 0]
+        return Local(values, frames)
+
+    def _on_grid(self, spec: DescriptorSpec, grid: Grid, out: Array) -> bool:
+        """Fill out (n_patches, n_dims), and tell whether any patch had something to describe."""
+        if spec.type == "colour":
+            from htvw_dask.descriptors.colour import statistics
+
+            statistics(self._summed_colours, grid, out)
+            return True
+        from htvw_dask.descriptors.channels import PLANES
+        from htvw_dask.descriptors.sift import dense_sift
+
+        n_described = sum(
+            dense_sift(self._plane(name), grid, spec.root, _sift_gain(spec), out, 128 * i)
+            for i, name in enumerate(PLANES[spec.type])
+        )
+        return n_described > 0
+
+    def _append(self, spec: DescriptorSpec, patches: Array, out: Array) -> None:
+        """Fill the columns that follow the descriptor proper."""
+        if spec.colour:
+            from htvw_dask.descriptors.colour import layout
+
+            layout(self._summed_colours, patches, out, out.shape[1] - _N_LAYOUT_DIMS)
+
+    def _plane(self, name: str) -> Array:
+        from htvw_dask.descriptors.channels import plane
+
+        if name not in self._planes:
+            self._planes[name] = plane(self.rgb, name)
+        return self._planes[name]
+
+    @cached_property
+    def _blank(self) -> bool:
+        highest, lowest = self.rgb.max(axis=0).max(axis=0), self.rgb.min(axis=0).min(axis=0)
+        return bool((highest - lowest).max() < MIN_RANGE)
+
+    @cached_property
+    def _summed_colours(self) -> Array:
+        from htvw_dask.descriptors.colour import summed_colours
+
+        return summed_colours(self.rgb)
+
+
+def _sift_gain(spec: DescriptorSpec) -> float:
+    """What one plane's unit vector is multiplied by, so that the whole descriptor has length SCALE."""
+    return float(SCALE * {"sift": 1, "hue-sift": 3 / 4}.get(spec.type, 1 / 3) ** 0.5)
+
+
+def _mirror_order(spec: DescriptorSpec) -> Array:
+    """Where each value of a mirrored dense patch lies in the original's: int64 (n_dims,)."""
+    from htvw_dask.descriptors import colour, sift
+
+    order = np.arange(n_dims(spec))
+    if spec.type == "colour":
+        order[:96] = colour.STATISTICS_MIRROR
+    else:
+        for start in range(0, len(order) - 127, 128):
+            order[start : start + 128] = start + sift.MIRROR
+    if spec.colour:
+        order[-_N_LAYOUT_DIMS:] = len(order) - _N_LAYOUT_DIMS + colour.LAYOUT_MIRROR
+    return order

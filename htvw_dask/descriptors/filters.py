@@ -1,0 +1,87 @@
+"""Separable smoothing and gradients of float32 planes. A plane continues past its edge unchanged."""
+
+import math
+
+import numpy as np
+
+from htvw_dask.arrays import Array
+from htvw_dask.descriptors.lanes import F, kernel, load, spread, store
+
+
+@kernel
+def _weigh(source: Array, starts: Array, taps: Array, out: Array, at: int, n: int) -> None:
+    """out[at + x] = Σ taps[k] · source[starts[k] + x] for x < n, on flat arrays."""
+    if n < 32:
+        for x in range(n):
+            value = F(0)
+            for k in range(len(taps)):
+                value += taps[k] * source[starts[k] + x]
+            out[at + x] = value
+        return
+    for block in range(0, n, 32):
+        x = min(block, n - 32)
+        a = b = c = d = spread(0)
+        for k in range(len(taps)):
+            tap, i = spread(taps[k]), starts[k] + x
+            a = a + tap * load(source, i)
+            b = b + tap * load(source, i + 8)
+            c = c + tap * load(source, i + 16)
+            d = d + tap * load(source, i + 24)
+        store(out, at + x, a)
+        store(out, at + x + 8, b)
+        store(out, at + x + 16, c)
+        store(out, at + x + 24, d)
+
+
+@kernel
+def convolve(image: Array, taps: Array) -> Array:
+    """Filter image (height, width, n_channels) down and across by an odd number of symmetric taps."""
+    height, width, n_channels = image.shape
+    radius, n = len(taps) // 2, width * n_channels
+    out = np.empty(image.shape, F)
+    source, target = image.reshape(-1), out.reshape(-1)
+    margin = radius * n_channels
+    row = np.empty(n + 2 * margin, F)
+    down, across = np.empty(len(taps), np.int64), np.arange(len(taps)) * n_channels
+    for y in range(height):
+        for k in range(len(taps)):
+            down[k] = min(max(y + k - radius, 0), height - 1) * n
+        _weigh(source, down, taps, row, margin, n)
+        for i in range(margin):
+            row[margin - 1 - i] = row[margin - 1 - i + n_channels]
+            row[margin + n + i] = row[margin + n + i - n_channels]
+        _weigh(row, across, taps, target, y * n, n)
+    return out
+
+
+def smooth(image: Array, sigma: float) -> Array:
+    """Gaussian blur, cut at 3σ, of a plane (height, width) or of (height, width, n_channels)."""
+    radius = math.ceil(3 * sigma)
+    taps = [math.exp(-0.5 * (i / sigma) ** 2) for i in range(-radius, radius + 1)]
+    return convolve(np.atleast_3d(image), np.array(taps, F) / F(sum(taps))).reshape(image.shape)
+
+
+@kernel
+def eighths(dx: float, dy: float) -> float:
+    """The angle of (dx, dy) in eighths of a turn, in [0, 8], to within 0.1°."""
+    ax, ay = abs(dx), abs(dy)
+    ratio = min(ax, ay) / max(max(ax, ay), F(1e-20))
+    angle = ratio + ratio * (F(1) - ratio) * (F(0.3116) + F(0.0844) * ratio)
+    angle = F(2) - angle if ay > ax else angle
+    angle = F(4) - angle if dx < 0 else angle
+    return F(8) - angle if dy < 0 else angle
+
+
+@kernel
+def polar_gradient(plane: Array, y: int, lengths: Array, angles: Array) -> None:
+    """Row y's gradient by central differences (one-sided at the edges), as lengths and eighths (width,)."""
+    height, width = plane.shape
+    row, above, below = plane[y], plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
+    for x in range(width - 2):
+        lengths[x + 1] = F(0.5) * (row[x + 2] - row[x])
+    lengths[0], lengths[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
+    half = F(0.5) if 0 < y < height - 1 else F(1)
+    for x in range(width):
+        dx, dy = lengths[x], half * (below[x] - above[x])
+        lengths[x] = np.sqrt(dx * dx + dy * dy)
+        angles[x] = eighths(dx, dy)
