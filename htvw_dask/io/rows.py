@@ -1,0 +1,119 @@
+"""A collection in memory: a row for each photo, and its labels as a matrix."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+
+Split = Literal["", "train", "test"]
+
+_SEPARATORS = re.compile(r"[;|\r\n]")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    #: As the user gave it. For a folder, relative to it, with forward slashes.
+    path: str
+    #: An absolute path or a URL.
+    location: str
+    positives: frozenset[str] = frozenset()
+    #: Negatives and unknowns that were stated, by a judgement or a benchmark's list.
+    negatives: frozenset[str] = frozenset()
+    unknowns: frozenset[str] = frozenset()
+    #: The collection labels this row, so `labels.missing` decides the concepts that it does not mention.
+    #: For any other row they are unknown.
+    listed: bool = False
+    #: Case-folded, distinct and sorted.
+    tags: tuple[str, ...] = ()
+    split: Split = ""
+    #: Rows with the same group, other than "", share a fold.
+    group: str = ""
+
+
+@dataclass
+class Collection:
+    rows: list[Row]
+    notices: list[str] = field(default_factory=list)
+
+
+def tidy(name: str) -> str:
+    """A name in NFC, without stray spaces."""
+    return unicodedata.normalize("NFC", " ".join(name.replace("\u200b", "").replace("\ufeff", "").split()))
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return unicodedata.normalize("NFC", tidy(name).casefold())
+
+
+def names_in(text: str) -> frozenset[str]:
+    """The names in a list such as ``dog; beach``. No concept's name holds a separator."""
+    return frozenset(filter(None, map(tidy, _SEPARATORS.split(text))))
+
+
+def as_tags(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(filter(None, map(fold, names)))))
+
+
+def _spellings(rows: Iterable[Row]) -> dict[str, str]:
+    """For each folded name, its commonest spelling; among equals, the first in sorted order."""
+    sets = Counter(names for row in rows for names in (row.positives, row.negatives, row.unknowns) if names)
+    counts: Counter[str] = Counter()
+    for names, count in sets.items():
+        for name in names:
+            counts[name] += count
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(fold(name), name)
+    return chosen
+
+
+def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
+    """Spell each concept one way. Test rows have a say only in concepts that no other row mentions."""
+    chosen = _spellings(row for row in rows if row.split == "test")
+    chosen |= _spellings(row for row in rows if row.split != "test")
+
+    @cache
+    def respell(names: frozenset[str]) -> frozenset[str]:
+        return frozenset(chosen[fold(name)] for name in names)
+
+    result = []
+    for row in rows:
+        new = respell(row.positives), respell(row.negatives), respell(row.unknowns)
+        same = new == (row.positives, row.negatives, row.unknowns)
+        result.append(row if same else replace(row, positives=new[0], negatives=new[1], unknowns=new[2]))
+    return result
+
+
+def concepts_of(rows: Iterable[Row]) -> list[str]:
+    """The sorted names that the rows mention, as a positive, a negative or an unknown."""
+    return sorted(_spellings(rows).values())
+
+
+def label_matrix(
+    rows: Sequence[Row], concepts: Sequence[str], missing: Literal["negative", "unknown"]
+) -> Array:
+    """POSITIVE, NEGATIVE or UNKNOWN, int8 (n_rows, n_concepts). Names match in any case."""
+    columns = {fold(concept): column for column, concept in enumerate(concepts)}
+    column_of = cache(lambda name: columns.get(fold(name)))
+    # Many rows say the same, so each distinct statement is filled in once.
+    distinct: dict[tuple[bool, frozenset[str], frozenset[str], frozenset[str]], int] = {}
+    index = [
+        distinct.setdefault((r.listed, r.unknowns, r.negatives, r.positives), len(distinct)) for r in rows
+    ]
+    matrix = np.full((len(distinct), len(concepts)), UNKNOWN, np.int8)
+    for line, (listed, *stated) in zip(matrix, distinct, strict=True):
+        if listed and missing == "negative":
+            line[:] = NEGATIVE
+        for value, names in zip((UNKNOWN, NEGATIVE, POSITIVE), stated, strict=True):
+            for column in map(column_of, names):
+                if column is not None:
+                    line[column] = value
+    return matrix[np.array(index, np.intp)]
