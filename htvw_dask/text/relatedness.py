@@ -23,7 +23,7 @@ from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.text.lexicon import Lexicon
 from htvw_dask.text.words import STOP_WORDS
 
-MIN_GLOSSES, MAX_GLOSSES = 5, 1000
+MIN_GLOSSES, MAX_GLOSSES = 5, 200
 N_SENSES = 5
 _TERMS_A_BLOCK = 100
 _GLOSS_WORD = re.compile("[a-z]{2,}")
