@@ -66,8 +66,8 @@ def export_xmp(out: str, entries: Iterable[tuple[str, str, Sequence[str], Sequen
         elif wanted:
             files.write_bytes(target, xmp.sidecar(given, predicted))
             written += 1
-        else:
-            files.remove(target)
+        elif files.exists(target):
+            fs.rm_file(files.filesystem(target)[1])  # Not `rm`, to which [ and * in a name are patterns.
     return XmpSummary(written, kept)
 
 

@@ -11,16 +11,13 @@ from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN
 from htvw_dask.io import files
 from htvw_dask.io.cells import restore
 from htvw_dask.io.rows import Collection, Row, concepts_of, fold, names_in, with_one_spelling
-from htvw_dask.io.sheets import read_sheet, text
+from htvw_dask.io.sheets import Sheet, number_in, read_sheet, text
 
 #: For a row's position and a folded concept: the concept as spelled, and its value.
 Judgements = dict[tuple[int, str], tuple[str, int]]
 
-_VALUES = {
-    "": UNKNOWN,
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "yes"), POSITIVE),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "no"), NEGATIVE),
-}
+_WORDS = {"": UNKNOWN, "true": POSITIVE, "yes": POSITIVE, "false": NEGATIVE, "no": NEGATIVE}
+_NUMBERS = {1.0: POSITIVE, 0.0: NEGATIVE}
 
 
 def apply_judgements(collection: Collection, tables: Sequence[str]) -> Collection:
@@ -30,8 +27,11 @@ def apply_judgements(collection: Collection, tables: Sequence[str]) -> Collectio
     rows = list(collection.rows)
     find = _finder(rows)
     judgements: Judgements = {}
+    notices = list(collection.notices)
     for table in tables:
-        judgements |= _read(files.absolute(table), find)
+        sheet = read_sheet(files.absolute(table))
+        judgements |= _read(sheet, find)
+        notices += sheet.notices
 
     known = {fold(name): name for name in concepts_of(row for row in rows if row.split != "test")}
     by_row: dict[int, dict[str, tuple[str, int]]] = defaultdict(dict)
@@ -47,7 +47,6 @@ def apply_judgements(collection: Collection, tables: Sequence[str]) -> Collectio
         rows[position] = replace(row, positives=positives, negatives=negatives, unknowns=unknowns)
 
     rows = with_one_spelling(rows)
-    notices = list(collection.notices)
     judged_rows = (rows[position] for position in by_row if rows[position].split != "test")
     if known and (new := [name for name in concepts_of(judged_rows) if fold(name) not in known]):
         notices.append(f"the judgements add concepts that the collection does not have: {new}")
@@ -73,8 +72,7 @@ def _finder(rows: Sequence[Row]) -> Callable[[str], list[int]]:
     return lambda path: [exact[path]] if path in exact else loose().get(_loose(path), [])
 
 
-def _read(location: str, find: Callable[[str], list[int]]) -> Judgements:
-    sheet = read_sheet(location)
+def _read(sheet: Sheet, find: Callable[[str], list[int]]) -> Judgements:
     columns = [sheet.required(name) for name in ("path", "concept", "value")]
     judgements: Judgements = {}
     numbers: dict[tuple[int, str], int] = {}
@@ -86,7 +84,7 @@ def _read(location: str, find: Callable[[str], list[int]]) -> Judgements:
             raise sheet.error(number, f"{path!r} is not in the collection; write paths as in scores.csv")
         if not (names := names_in(concept)):
             raise sheet.error(number, "the concept is empty")
-        if (value := _VALUES.get(fold(word))) is None:
+        if (value := _WORDS.get(fold(word), _NUMBERS.get(number_in(word)))) is None:
             raise sheet.error(number, f"value must be 1, 0 or empty, got {word!r}")
         for position in positions:
             for name in names:

@@ -1,12 +1,13 @@
 """Keywords embedded in photos (XMP, IPTC, Windows) and in XMP sidecars."""
 
+import errno
 import posixpath
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from xml.etree.ElementTree import ParseError
 
-from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
+from PIL import ExifTags, ImageFile, IptcImagePlugin
 
 from htvw_dask.io import files, xmp
 from htvw_dask.io.images import open_picture
@@ -59,10 +60,11 @@ def _embedded(location: str) -> xmp.Keywords:
             image = open_picture(stream)
             if image.format == "PNG" and "xmp" not in image.info:
                 image.load()  # Its metadata may follow the pixels.
-        except (Image.DecompressionBombError, OSError, SyntaxError, ValueError, RuntimeError) as error:
-            if getattr(error, "errno", None):  # A fault of the storage must not pass for "no keywords".
+        except Exception as error:  # Pillow raises a dozen types for damaged data.
+            # A fault of the storage must not pass for "no keywords". EINVAL is a seek to a damaged offset.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
                 raise
-            return xmp.Keywords()  # The photo is skipped later, with its reason.
+            raise ValueError(location) from error
         packet = image.info.get("xmp") or b""
         found = xmp.parse(packet.strip(b"\0 \r\n")) if packet else xmp.Keywords()
         # The older fields mirror XMP, cut short or in a poorer encoding, so they count only without it.

@@ -1,8 +1,10 @@
 """The three tables of results: scores.csv, annotations.csv and photos.csv."""
 
+import math
 import re
+from array import array
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from htvw_dask.errors import InputError
 from htvw_dask.io import files
 from htvw_dask.io.cells import protect, restore
 from htvw_dask.io.rows import fold
-from htvw_dask.io.sheets import Sheet, read_sheet, text
+from htvw_dask.io.sheets import Sheet, number_in, read_sheet, text
 
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
 
@@ -50,39 +52,41 @@ def write_scores(location: str, paths: Sequence[str], concepts: Sequence[str], s
 
 
 def read_scores(location: str) -> tuple[list[str], list[str], Array]:
-    """Paths, concepts and float64 scores (n_paths, n_concepts), from a file or a folder with scores.csv."""
+    """Paths, concepts and float64 scores (n_paths, n_concepts), from a file or a folder with scores.csv.
+
+    A column without any number, such as somebody's remarks, is no concept.
+    """
     sheet = _open(location, "scores.csv")
     first = [fold(name) for name in sheet.header].index("path")  # A concept may be named "path" too.
     columns = [position for position, name in enumerate(sheet.header) if name and position != first]
-    concepts = [sheet.header[column] for column in columns]
-    if not concepts or len(set(map(fold, concepts))) < len(concepts):
-        raise InputError(
-            f"{sheet.location}: scores need one column for each concept; the header is {sheet.header}"
-        )
     numbers: dict[str, int] = {}
-    scores = []
+    values = array("d")
+    faults: dict[int, tuple[int, str]] = {}
     for number, cells in sheet.rows():
         path = restore(cells[first].rstrip())
         if not path:
             raise sheet.error(number, "the path is empty")
         if numbers.setdefault(path, number) != number:
             raise sheet.error(number, f"{path!r} already has scores in row {numbers[path]}")
-        row = np.array([_number(cells[column]) for column in columns])
-        if not np.isfinite(row).all():
-            bad = int(np.isfinite(row).argmin())
-            raise sheet.error(
-                number, f"the score of {concepts[bad]!r} must be a number, got {cells[columns[bad]]!r}"
-            )
-        scores.append(row)
-    return list(numbers), concepts, np.array(scores).reshape(len(scores), len(concepts))
-
-
-def _number(cell: str) -> float:
-    """NaN if it is none. No score is in the thousands, so a comma is a decimal mark."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return np.nan
+        for column in columns:
+            value = number_in(cells[column])
+            values.append(value)
+            if not math.isfinite(value):
+                faults.setdefault(column, (number, cells[column]))
+    scores = np.frombuffer(values).reshape(len(numbers), len(columns))
+    # A column that opens with "nan" or "inf" is a concept gone wrong, not a remark.
+    broken = [column in faults and fold(faults[column][1]) in ("nan", "inf", "-inf") for column in columns]
+    numeric = np.isfinite(scores).any(axis=0) | np.array(broken, bool) | (not numbers)
+    concepts = [sheet.header[column] for column in compress(columns, numeric)]
+    for column in compress(columns, numeric):
+        if column in faults:
+            number, cell = faults[column]
+            raise sheet.error(number, f"the score of {sheet.header[column]!r} must be a number, got {cell!r}")
+    if not concepts or len(set(map(fold, concepts))) < len(concepts):
+        raise InputError(
+            f"{sheet.location}: scores need one column of numbers for each concept, got {sheet.header}"
+        )
+    return list(numbers), concepts, scores if numeric.all() else scores[:, numeric]
 
 
 def write_annotations(location: str, entries: Iterable[tuple[str, Sequence[str], str]]) -> None:

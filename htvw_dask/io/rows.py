@@ -15,6 +15,7 @@ from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 Split = Literal["", "train", "test"]
 
 _SEPARATORS = re.compile(r"[;|\r\n]")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +45,13 @@ class Collection:
 
 
 def tidy(name: str) -> str:
-    """A name in NFC, without stray spaces."""
-    return unicodedata.normalize("NFC", " ".join(name.replace("\u200b", "").replace("\ufeff", "").split()))
+    """A name in NFC, without stray spaces or invisible characters."""
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", name).split()))
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared."""
-    return unicodedata.normalize("NFC", tidy(name).casefold())
+    """The form in which names are compared: case and full-width letters make no difference."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
 def names_in(text: str) -> frozenset[str]:

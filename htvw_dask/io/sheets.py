@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,6 +17,8 @@ Records = Iterator[tuple[int, list[str]]]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
+#: In order of preference.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 #: Rows searched for the header, which may stand below a title.
 _HEADER_ROWS = 50
 
@@ -66,6 +69,14 @@ def text(cell: str) -> str:
     return restore(cell.strip())
 
 
+def number_in(cell: str) -> float:
+    """NaN if it is none. No number of ours is in the thousands, so a comma is a decimal mark."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
 def read_sheet(location: str) -> Sheet:
     """The table at `location`. Its header is the first row with a cell `path`."""
     try:
@@ -109,9 +120,14 @@ def _below_header(location: str, records: Records) -> Sheet | None:
 def _delimited(location: str, data: bytes) -> Sheet | None:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=100).best()
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # The library ranks by how much the text looks like prose, which file names do not.
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError(f"{location}: not a table in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    notices = (
+        [f"{location} is not Unicode, and was read as Windows-1252"] if match.encoding == "cp1252" else []
+    )
     lines = io.TextIOWrapper(io.BytesIO(data), match.encoding, newline="")
     for number, line in enumerate(islice(lines, _HEADER_ROWS), 1):
         # The delimiter is the one that parts the header. A lone column takes the tab, which no path holds.
@@ -121,7 +137,9 @@ def _delimited(location: str, data: bytes) -> Sheet | None:
         }
         if fitting := [mark for mark, cells in splits.items() if _is_header(cells)]:
             mark = max(fitting, key=lambda mark: len(splits[mark]))
-            return Sheet(location, _header(splits[mark]), _csv_records(location, lines, mark, number + 1))
+            return Sheet(
+                location, _header(splits[mark]), _csv_records(location, lines, mark, number + 1), notices
+            )
     return None
 
 

@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import cache
 
 from htvw_dask.io import files
+from htvw_dask.io.listing import is_photo
 from htvw_dask.io.rows import Collection, Row, Split, fold, names_in
 from htvw_dask.io.sheets import Sheet, read_sheet, text
 
 VALIDATION = ("val", "valid", "validation")
 _SPLITS: dict[str, Split] = {"": "", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("train", "training", "trainval", *VALIDATION), "train")
+_SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!"}
 
 
 def locate(base: str, path: str) -> str:
@@ -81,11 +83,20 @@ def read_table(location: str) -> Collection:
             f"{location}: {len(repeats)} row(s) repeat a path, first row {repeats[0]}; "
             "their labels and tags were merged"
         )
+    if odd := [path for path in rows if not is_photo(path)]:
+        sheet.notices.append(
+            f"{location}: {len(odd)} path(s) do not end like a photo's name, "
+            f"first {odd[0]!r} in row {numbers[odd[0]]}"
+        )
     return Collection(list(rows.values()), sheet.notices)
 
 
 def _list_reader(sheet: Sheet, name: str, cells: list[tuple[int, str]]) -> Callable[[str], frozenset[str]]:
     """How to part this column's cells: at commas only if none of them holds ; or |."""
+    if failed := next(((number, cell) for number, cell in cells if cell in _SPREADSHEET_ERRORS), None):
+        sheet.notices.append(
+            f"{sheet.location}, row {failed[0]}: {failed[1]} in '{name}' looks like a failed formula"
+        )
     if not any(";" in cell or "|" in cell for _, cell in cells):
         return lambda cell: names_in(cell.replace(",", ";"))
     if mixed := next(((number, cell) for number, cell in cells if "," in cell), None):
