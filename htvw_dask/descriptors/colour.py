@@ -12,10 +12,6 @@ from htvw_dask.arrays import Array
 from htvw_dask.descriptors.grid import Grid
 from htvw_dask.descriptors.lanes import kernel
 
-#: Where each value of a left-right mirrored patch lies in the original's.
-STATISTICS_MIRROR = np.arange(96).reshape(4, 4, 6)[:, ::-1].ravel()
-LAYOUT_MIRROR = np.arange(12).reshape(2, 2, 3)[:, ::-1].ravel()
-
 
 @kernel
 def summed_colours(rgb: Array) -> Array:

@@ -69,7 +69,10 @@ class Photo:
             return nothing(n_dims(spec))
         if spec.dense:
             return self._dense(spec)
-        raise NotImplementedError
+        local = self._sparse(spec)
+        if not spec.mirror or not len(local.values):
+            return local
+        return Local(*map(np.concatenate, zip(local, self._mirrored._sparse(spec), strict=True)))
 
     def _dense(self, spec: DescriptorSpec) -> Local:
         scales = grids(spec.bins, spec.step, self.height, self.width)
@@ -87,7 +90,9 @@ class Photo:
         self._append(spec, patches, values)
         frames = relative_frames(patches, self.height, self.width)
         if spec.mirror:
-            np.take(values[:n], _mirror_order(spec), axis=1, out=values[n:], mode="clip")
+            from htvw_dask.descriptors.mirror import mirror
+
+            mirror(values[:n], spec.type != "colour", spec.colour, values[n:])
             frames = np.concatenate([frames, frames])
             frames[n:, 0] = 1 - frames[n:, 0]
         return Local(values, frames)
@@ -108,8 +113,41 @@ class Photo:
         )
         return n_described > 0
 
+    def _sparse(self, spec: DescriptorSpec) -> Local:
+        if spec.type == "surf":
+            from htvw_dask.descriptors.surf import surf
+
+            proper, patches = surf(self._plane("grey"))
+        elif spec.type == "gist":
+            from htvw_dask.descriptors.gist import gist
+
+            proper, patches = gist(self._plane("grey"))
+        else:
+            proper, patches = self._at_corners(spec), self._corners
+        if not proper.any():
+            return nothing(n_dims(spec))
+        values = np.empty((len(patches), n_dims(spec)), np.uint8)
+        values[:, : proper.shape[1]] = proper
+        self._append(spec, patches, values)
+        return Local(values, relative_frames(patches, self.height, self.width))
+
+    def _at_corners(self, spec: DescriptorSpec) -> Array:
+        """The SIFT values (n, 128 a plane) at the Harris-Laplace keypoints."""
+        from htvw_dask.descriptors.channels import PLANES, plane
+        from htvw_dask.descriptors.sift import tile_sift
+
+        out = np.empty((len(self._corners), 128 * len(PLANES[spec.type])), np.uint8)
+        if len(out):
+            for i, name in enumerate(PLANES[spec.type]):
+                tile_sift(plane(self._tiles, name), spec.root, _sift_gain(spec), out, 128 * i)
+        return out
+
     def _append(self, spec: DescriptorSpec, patches: Array, out: Array) -> None:
         """Fill the columns that follow the descriptor proper."""
+        if spec.type == "hue-sift":
+            from htvw_dask.descriptors.hue import hue_histograms
+
+            hue_histograms(self._summed_hues, patches, spec.root, out, 128)
         if spec.colour:
             from htvw_dask.descriptors.colour import layout
 
@@ -124,8 +162,31 @@ class Photo:
 
     @cached_property
     def _blank(self) -> bool:
-        highest, lowest = self.rgb.max(axis=0).max(axis=0), self.rgb.min(axis=0).min(axis=0)
-        return bool((highest - lowest).max() < MIN_RANGE)
+        # Three pixels in a thousand settle it for nearly every photo.
+        samples = (self.rgb[::19, ::19], self.rgb)
+        return all(np.ptp(pixels, axis=(0, 1)).max() < MIN_RANGE for pixels in samples)
+
+    @cached_property
+    def _mirrored(self) -> "Photo":
+        return Photo(self.rgb[:, ::-1])
+
+    @cached_property
+    def _corners(self) -> Array:
+        from htvw_dask.descriptors.harris import harris_laplace
+
+        return harris_laplace(self._plane("grey"))
+
+    @cached_property
+    def _tiles(self) -> Array:
+        from htvw_dask.descriptors.harris import upright_tiles
+
+        return upright_tiles(self.rgb, self._corners)
+
+    @cached_property
+    def _summed_hues(self) -> Array:
+        from htvw_dask.descriptors.hue import summed_hues
+
+        return summed_hues(self.rgb)
 
     @cached_property
     def _summed_colours(self) -> Array:
@@ -137,18 +198,3 @@ class Photo:
 def _sift_gain(spec: DescriptorSpec) -> float:
     """What one plane's unit vector is multiplied by, so that the whole descriptor has length SCALE."""
     return float(SCALE * {"sift": 1, "hue-sift": 3 / 4}.get(spec.type, 1 / 3) ** 0.5)
-
-
-def _mirror_order(spec: DescriptorSpec) -> Array:
-    """Where each value of a mirrored dense patch lies in the original's: int64 (n_dims,)."""
-    from htvw_dask.descriptors import colour, sift
-
-    order = np.arange(n_dims(spec))
-    if spec.type == "colour":
-        order[:96] = colour.STATISTICS_MIRROR
-    else:
-        for start in range(0, len(order) - 127, 128):
-            order[start : start + 128] = start + sift.MIRROR
-    if spec.colour:
-        order[-_N_LAYOUT_DIMS:] = len(order) - _N_LAYOUT_DIMS + colour.LAYOUT_MIRROR
-    return order

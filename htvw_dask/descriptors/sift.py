@@ -37,8 +37,8 @@ from htvw_dask.descriptors.lanes import (
 N_DIMS = 128
 #: In grey levels (of 255) a pixel.
 MIN_GRADIENT = 0.25
-#: Where each value of a left-right mirrored patch's descriptor lies in the original's.
-MIRROR = np.arange(N_DIMS).reshape(4, 4, 8)[:, ::-1, (4 - np.arange(8)) % 8].ravel()
+#: A tile is one patch, resampled with its cells at pixels 4, 8, 12 and 16. Its last 3 columns are unused.
+TILE_HEIGHT, TILE_WIDTH = 21, 24
 
 
 @kernel
@@ -135,3 +135,10 @@ def dense_sift(plane: Array, grid: Grid, root: bool, gain: float, out: Array, co
         cells = convolve(cells, ((hop - np.abs(np.arange(1 - hop, hop))) / hop**2).astype(F))
     firsts = grid.first_nodes(cells.shape[1]) + hop * (cells.shape[1] + 1)
     return normalise(cells, firsts, hop, window(grid.size), root, gain, out, column)
+
+
+def tile_sift(tiles: Array, root: bool, gain: float, out: Array, column: int) -> int:
+    """Describe smoothed tiles (TILE_HEIGHT, n · TILE_WIDTH) into out (n, n_dims) as ``normalise`` does."""
+    cells = pool(tiles, 4, 0)
+    firsts = np.arange(len(out)) * (TILE_WIDTH // 4) + cells.shape[1] + 1
+    return normalise(cells, firsts, 1, window(4), root, gain, out, column)
