@@ -1,0 +1,1 @@
+"""The similarity graph of photos and its eigenmaps. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Concept classifiers, their cross-validation and their measures. Arrays in, arrays out."""

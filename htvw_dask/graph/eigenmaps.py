@@ -1,0 +1,142 @@
+"""Laplacian eigenmaps of a kNN graph, and their extension to photos outside it.
+
+An edge joins two photos if either lists the other (union) or both do (mutual); each photo keeps the edge
+to its nearest, so no degree is zero. Its weight is 1, the inner product s, or the heat kernel
+exp(−|x − y|² / t), where |x − y|² = 2 − 2s and t is the mean of that over the listed neighbours.
+
+A new photo x is joined to the graph by the same rule, and then (Nyström)
+
+    u(x) = μ⁻¹ Σ_j a_j u_j / √(d_x d_j)
+
+where μ is the eigenvalue of D^-½ A D^-½. It depends on no other new photo.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from htvw_dask.arrays import Array, unit_rows
+from htvw_dask.graph.neighbours import nearest
+
+#: A vector whose eigenvalue is below this follows no structure of the graph, and cannot be extended.
+MIN_EIGENVALUE = 1e-3
+MIN_WEIGHT = 1e-3
+MIN_LANDMARK_NEIGHBOURS = 10
+
+
+@dataclass(frozen=True)
+class EdgeRule:
+    weights: Literal["binary", "inner-product", "heat"] = "binary"
+    symmetry: Literal["union", "mutual"] = "union"
+
+    def weigh(self, similarities: Array, width: float) -> Array:
+        if self.weights == "binary":
+            return np.ones_like(similarities)
+        raw = similarities if self.weights == "inner-product" else np.exp((2 * similarities - 2) / width)
+        return np.maximum(raw, MIN_WEIGHT)
+
+
+def size_limit(n_photos: int) -> int:
+    """The most neighbours, and the most dimensions, that a graph of this size can make use of."""
+    return max(n_photos // 10, min(5, n_photos - 1), 1)
+
+
+def _listed(numbers: Array, weights: Array) -> sparse.csr_array:
+    real = numbers >= 0
+    starts = np.append(0, np.cumsum(real.sum(axis=1)))
+    return sparse.csr_array((weights[real], numbers[real], starts), shape=(len(numbers), len(numbers)))
+
+
+def adjacency(numbers: Array, similarities: Array, rule: EdgeRule) -> tuple[sparse.csr_array, float]:
+    """The symmetric matrix of (n, k) neighbour lists, nearest first, and the heat kernel's width."""
+    width = max(float(np.mean(2 - 2 * similarities[numbers >= 0], dtype=np.float64)), 1e-2)
+    weights = rule.weigh(similarities, width)
+    edges = _listed(numbers, weights)
+    if rule.symmetry == "mutual":
+        edges = edges.minimum(edges.T).maximum(_listed(numbers[:, :1], weights[:, :1]))
+    return edges.maximum(edges.T).tocsr(), width
+
+
+@dataclass(frozen=True)
+class Eigenmap:
+    rule: EdgeRule
+    k: int
+    width: float
+    n_nodes: int  # in the whole graph; the arrays below may hold only its landmarks
+    values: Array  # (n_dims,)
+    vectors: Array  # (n, n_dims)
+    degrees: Array  # (n,)
+    reach: Array  # (n,) the similarity of each node's k-th neighbour
+
+    def landmarks(self, n_landmarks: int, n_dims: int) -> "Eigenmap":
+        """Keep the first nodes, which must be in no meaningful order, and the first dimensions."""
+        kept = slice(n_landmarks)
+        vectors, values = self.vectors[kept, :n_dims], self.values[:n_dims]
+        return replace(
+            self, values=values, vectors=vectors, degrees=self.degrees[kept], reach=self.reach[kept]
+        )
+
+    def extend(self, queries: Array, points: Array) -> Array:
+        """Coordinates for new (m, d) points, given the nodes' own. A row of zeros gets zeros."""
+        k = min(max(round(self.k * len(points) / self.n_nodes), MIN_LANDMARK_NEIGHBOURS), self.k, len(points))
+        result = np.zeros((len(queries), len(self.values)), np.float32)
+        present = np.flatnonzero(queries.any(axis=1))
+        scaled = self.vectors / np.sqrt(self.degrees)[:, None]
+        for start in range(0, len(present), 256):
+            rows = present[start : start + 256]
+            edges = self._join(queries[rows], points, k) * (self.k / k)
+            result[rows] = edges @ scaled / np.sqrt(edges.sum(axis=1))[:, None]
+        return result / np.maximum(self.values, MIN_EIGENVALUE)
+
+    def _join(self, queries: Array, points: Array, k: int) -> sparse.csr_array:
+        similarities = queries @ points.T
+        numbers, _ = nearest(queries, points, k)
+        each = np.arange(len(queries))
+        joined = np.zeros(similarities.shape, bool)
+        joined[each[:, None], numbers] = True
+        listed_by_node = similarities > self.reach
+        if self.rule.symmetry == "union":
+            joined |= listed_by_node
+        else:
+            joined &= similarities >= self.reach
+        joined[each, numbers[:, 0]] = True
+        weights = self.rule.weigh(similarities[joined], self.width)
+        return sparse.csr_array((weights, np.nonzero(joined)), shape=joined.shape)
+
+    def arrays(self) -> dict[str, Array]:
+        sizes = np.array([self.k, self.width, self.n_nodes])
+        by_node = {"vectors": self.vectors, "degrees": self.degrees, "reach": self.reach}
+        return {"sizes": sizes, "values": self.values, **by_node}
+
+    @classmethod
+    def from_arrays(cls, rule: EdgeRule, arrays: dict[str, Array]) -> "Eigenmap":
+        k, width, n_nodes = arrays["sizes"]
+        by_name = (arrays[name] for name in ("values", "vectors", "degrees", "reach"))
+        return cls(rule, int(k), float(width), int(n_nodes), *by_name)
+
+
+def fit_eigenmap(
+    numbers: Array, similarities: Array, rule: EdgeRule, n_dims: int, seed: int
+) -> tuple[Eigenmap, Array]:
+    """The eigenmap of (n, k) neighbour lists, with exactly `n_dims` columns, and the components' sizes."""
+    from htvw_dask.graph.spectrum import spectrum
+
+    edges, width = adjacency(numbers, similarities, rule)
+    found_values, found_vectors, sizes = spectrum(edges, n_dims, seed)
+    n_useful = int((found_values > MIN_EIGENVALUE).sum())
+    values, vectors = np.zeros(n_dims, np.float32), np.zeros((len(numbers), n_dims), np.float32)
+    values[:n_useful], vectors[:, :n_useful] = found_values[:n_useful], found_vectors[:, :n_useful]
+    degrees, reach = edges.sum(axis=1).astype(np.float32), np.ascontiguousarray(similarities[:, -1])
+    return Eigenmap(rule, numbers.shape[1], width, len(numbers), values, vectors, degrees, reach), sizes
+
+
+def coordinates(vectors: Array, values: Array, scaling: Literal["unit", "raw"]) -> Array:
+    """What is stored of each photo: `unit` scaling weighs each vector by its eigenvalue."""
+    return vectors * values if scaling == "unit" else vectors
+
+
+def leading(stored: Array, n_dims: int, scaling: Literal["unit", "raw"]) -> Array:
+    """What a learner reads: the first dimensions, in rows of length 1 under `unit` scaling."""
+    return unit_rows(stored[:, :n_dims]) if scaling == "unit" else stored[:, :n_dims]

@@ -1,0 +1,75 @@
+"""Cross-validation folds that keep related photos together and spread each concept evenly."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from htvw_dask.arrays import POSITIVE, Array
+
+#: Photos whose 64-bit signatures differ in at most this many bits are near-duplicates.
+NEAR_BITS = 8
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _count_bits(word: np.uint64) -> np.uint64:
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@njit(nogil=True, cache=True)
+def near_duplicate_groups(signatures: Array) -> Array:
+    """For each uint64 signature, the first group founder near it. A zero signature joins nothing.
+
+    Photos join founders, not each other, so a slow pan across a collection cannot chain it into one group.
+    """
+    groups = np.arange(len(signatures))
+    founders = np.empty(len(signatures), np.int64)
+    founder_signatures = np.empty(len(signatures), np.uint64)
+    n_founders = 0
+    for i, signature in enumerate(signatures):
+        if signature == 0:
+            continue
+        first = n_founders
+        for f in range(n_founders):
+            first = min(
+                first, f if _count_bits(signature ^ founder_signatures[f]) <= NEAR_BITS else n_founders
+            )
+        if first < n_founders:
+            groups[i] = founders[first]
+        else:
+            founders[n_founders], founder_signatures[n_founders] = i, signature
+            n_founders += 1
+    return groups
+
+
+def merge_groups(n_rows: int, keyings: Iterable[Sequence[Hashable | None]]) -> Array:
+    """A group number for each row, such that rows with an equal key in any keying share one."""
+    links = [(0, 0)]
+    for keys in keyings:
+        first: dict[Hashable, int] = {}
+        links += [(row, first.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
+    graph = sparse.coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(n_rows, n_rows))
+    return connected_components(graph, directed=False)[1]
+
+
+def assign_folds(labels: Array, groups: Array, n_folds: int, seed: int) -> Array:
+    """A fold for each row. Groups with the rarest concepts go first, each where it is most lacking."""
+    n_groups = int(groups.max()) + 1
+    n_folds = min(n_folds, n_groups)
+    counts = np.zeros((n_groups, labels.shape[1] + 1))
+    np.add.at(counts, groups, np.column_stack([labels == POSITIVE, np.ones(len(labels))]))
+    totals = np.maximum(counts.sum(axis=0), 1)
+    rarest = np.where(counts > 0, totals, np.inf).min(axis=1)
+    shuffle = np.random.default_rng(seed).permutation(n_groups)
+    filled = np.zeros((n_folds, counts.shape[1]))
+    folds = np.empty(n_groups, np.int64)
+    for group in np.lexsort((shuffle, -counts[:, -1], rarest)):
+        share = counts[group] / totals
+        folds[group] = np.argmin(filled @ share)
+        filled[folds[group]] += share
+    return folds[groups]
