@@ -1,0 +1,27 @@
+"""htvw learns your own concepts from labelled photos and annotates the rest.
+
+The names in `__all__` are the public interface. Every module below this one is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from htvw_dask.errors import HtvwError, InputError
+
+if TYPE_CHECKING:
+    from htvw_dask.evaluation import evaluate
+    from htvw_dask.pipeline import run
+    from htvw_dask.prediction import predict
+    from htvw_dask.results import Result
+
+__version__ = "0.1.0"
+__all__ = ["HtvwError", "InputError", "Result", "__version__", "evaluate", "predict", "run"]
+
+_MODULES = {"Result": "results", "evaluate": "evaluation", "predict": "prediction", "run": "pipeline"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without NumPy or Dask."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -43,6 +43,20 @@ def exists(location: str) -> bool:
     return bool(fs.exists(path))
 
 
+def check_folder(location: str) -> None:
+    """Refuse a local output folder that cannot be made or written."""
+    if is_url(location):
+        filesystem(location)
+        return
+    nearest = location
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.path.isdir(nearest):
+        raise InputError(f"--out: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"--out: no permission to write in {nearest}")
+
+
 def children(location: str) -> list[str]:
     """The names directly inside a folder; none if it does not exist."""
     fs, path = filesystem(location)

@@ -1,0 +1,173 @@
+"""The `htvw` command. Each command imports what it needs, so that `--help` is instant."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from htvw_dask.errors import HtvwError, InputError
+
+if TYPE_CHECKING:
+    from htvw_dask.results import Result
+
+app = typer.Typer(
+    help="Learn your own concepts from labelled photos, and annotate the rest.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Collection = Annotated[
+    str, typer.Argument(metavar="COLLECTION", help="A folder or a table; a path or a URL.")
+]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `htvw run` wrote.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="local|threads|ADDRESS", help="Worker processes (the default), threads, or a cluster."
+    ),
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many local workers; one a core by default.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+]
+_MEASURES = {"map": "mAP", "miap": "MiAP", "gmiap": "GMiAP", "f_ex": "F-ex", "accuracy": "accuracy"}
+
+
+def _figures(metrics: Mapping[str, Any]) -> str:
+    return "  ".join(f"{name} {metrics[key]:.3f}" for key, name in _MEASURES.items() if key in metrics)
+
+
+def _summarise(result: "Result") -> None:
+    skipped = f"{result.n_skipped} skipped" + (" (see photos.csv)" if result.n_skipped else "")
+    print(f"{result.n_scored} photos scored for {len(result.concepts)} concepts, {skipped}")
+    for key, name in (("cross_validation", "cross-validation"), ("test", "test")):
+        if result.metrics.get(key):
+            print(f"{name + ':':<18}{_figures(result.metrics[key])}")
+    print(f"results: {result.folder}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from htvw_dask import __version__
+
+        print(f"htvw {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    out: Annotated[str, typer.Option(metavar="RUN", help="The run folder.")] = "htvw-demo",
+    scheduler: Scheduler = None,
+) -> None:
+    """Make a small collection and run the whole job on it."""
+    from htvw_dask import pipeline
+    from htvw_dask.demo import make_collection
+    from htvw_dask.io import files
+
+    files.check_folder(files.absolute(out))
+    table = make_collection(files.join(files.absolute(out), "demo-collection"))
+    _summarise(pipeline.run(table, out, overrides={"sample.descriptors": 50_000}, scheduler=scheduler))
+    print("This is no benchmark: all its photos are cut from the same two pictures.")
+
+
+@app.command()
+def run(
+    collection: Collection,
+    out: Annotated[str, typer.Option(metavar="RUN", help="The run folder. Finished work in it is reused.")],
+    config: Annotated[str, typer.Option(metavar="PRESET|FILE", help="A preset or a YAML file.")] = "default",
+    overrides: Overrides = None,
+    labels: Annotated[
+        list[str] | None, typer.Option(metavar="TABLE", help="Judgements: path,concept,value.")
+    ] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    refit: Annotated[bool, typer.Option("--refit", help="Reuse nothing.")] = False,
+) -> None:
+    """Learn a collection's concepts and annotate its photos."""
+    from htvw_dask.settings.loading import load_settings
+
+    settings = load_settings(config, overrides or ())  # before the slow imports
+    from htvw_dask import pipeline
+
+    options: dict[str, Any] = {
+        "labels": labels or (),
+        "scheduler": scheduler,
+        "workers": workers,
+        "refit": refit,
+    }
+    _summarise(pipeline.run(collection, out, config=settings.as_json(), **options))
+
+
+@app.command()
+def predict(
+    run: Run,
+    collection: Collection,
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the three tables go.")],
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Annotate new photos with a run's model."""
+    from htvw_dask import prediction
+
+    _summarise(prediction.predict(run, collection, out, scheduler=scheduler, workers=workers))
+
+
+@app.command()
+def evaluate(
+    scores: Annotated[str, typer.Argument(metavar="SCORES", help="A scores.csv, or its folder.")],
+    truth: Annotated[str, typer.Option(metavar="COLLECTION", help="Its test split is used, if it has one.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure scores against a labelled collection."""
+    from htvw_dask import evaluation
+
+    metrics = evaluation.evaluate(scores, truth)
+    if as_json:
+        print(json.dumps(metrics, indent=1))
+        return
+    print(f"{metrics['photos']} photos: {_figures(metrics)}")
+    width = max(map(len, metrics["per_concept"]))
+    for concept, own in metrics["per_concept"].items():
+        print(f"  {concept:<{width}}  AP {own['ap']:.3f}  F1 {own['f1']:.3f}  {own['positives']} positives")
+    if metrics["photos_without_scores"]:
+        print(f"labelled photos without scores, left out: {metrics['photos_without_scores']}")
+    if metrics["concepts_without_scores"]:
+        print(f"concepts without scores, left out: {', '.join(metrics['concepts_without_scores'])}")
+
+
+@app.command()
+def config(
+    preset: Annotated[str, typer.Argument(metavar="[PRESET]", help="A preset or a YAML file.")] = "default",
+    overrides: Overrides = None,
+) -> None:
+    """Print a preset with every setting, as YAML to edit and pass to --config."""
+    from htvw_dask.settings.loading import as_yaml, load_settings, preset_names
+
+    settings = load_settings(preset, overrides or ())
+    print(f"# The presets are {', '.join(preset_names())}.\n{as_yaml(settings)}", end="")
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input or settings, 1 after a failure and 130 when interrupted."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="htvw")
+    except (HtvwError, OSError) as error:
+        print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

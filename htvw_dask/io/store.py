@@ -1,0 +1,116 @@
+"""Stored objects: a few Zarr arrays and a JSON record, written once by one task.
+
+The record is written last and holds each array's CRC-32, because Zarr reads a missing chunk as zeros.
+An object without a record does not exist. One that contradicts its record raises DamagedError.
+"""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import FsspecStore, LocalStore
+
+from htvw_dask.arrays import Array
+from htvw_dask.errors import DamagedError
+from htvw_dask.io import files
+
+RECORD = "record.json"
+CHUNK_BYTES = 64 * 2**20
+
+Meta = dict[str, Any]
+
+
+def fingerprint(*parts: Any) -> str:
+    """A name for anything made of JSON values, arrays and pydantic models."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
+        return value.model_dump(mode="json")
+
+    return hashlib.sha256(json.dumps(parts, default=plain, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def _zarr_store(url: str, *, read_only: bool) -> Any:
+    if files.is_url(url):
+        return FsspecStore.from_url(url, {"use_listings_cache": False}, read_only=read_only)
+    return LocalStore(url, read_only=read_only)
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+
+
+def write(url: str, arrays: Mapping[str, Array], meta: Meta | None = None) -> None:
+    checksums = {}
+    for name, given in arrays.items():
+        array = np.asarray(given, order="C")
+        chunks = [max(size, 1) for size in array.shape]
+        if array.nbytes > CHUNK_BYTES:
+            chunks[0] = -(-len(array) // -(-array.nbytes // CHUNK_BYTES))
+        zarr.create_array(
+            _zarr_store(files.join(url, name), read_only=False),
+            data=array,
+            chunks=tuple(chunks),
+            compressors=None,
+            overwrite=True,
+            config={"write_empty_chunks": True},
+        )
+        checksums[name] = _checksum(array)
+    content = {"arrays": checksums, "meta": meta or {}}
+    files.write_json(
+        files.join(url, RECORD), content | {"seal": fingerprint(json.loads(json.dumps(content)))}
+    )
+
+
+def _record(url: str) -> Meta:
+    try:
+        record = files.read_json(files.join(url, RECORD))
+        content = {"arrays": record["arrays"], "meta": record["meta"]}
+        sealed = record["seal"] == fingerprint(content)
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedError(url, "its record is missing or unreadable") from error
+    if not sealed:
+        raise DamagedError(url, "its record was changed")
+    return content
+
+
+def read_meta(url: str) -> Meta:
+    return dict(_record(url)["meta"])
+
+
+def find(url: str) -> Meta | None:
+    """The object's meta data, or None if it was never finished."""
+    try:
+        return read_meta(url)
+    except DamagedError:
+        return None
+
+
+def find_all(urls: Sequence[str]) -> list[Meta | None]:
+    with ThreadPoolExecutor(16 if urls and files.is_url(urls[0]) else 1) as pool:
+        return list(pool.map(find, urls))
+
+
+def read(url: str, names: Iterable[str] | None = None) -> dict[str, Array]:
+    checksums = _record(url)["arrays"]
+    arrays = {}
+    for name in checksums if names is None else names:
+        try:
+            source = _zarr_store(files.join(url, name), read_only=True)
+            array = np.asarray(zarr.open_array(source, mode="r", zarr_format=3)[...], order="C")
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise DamagedError(url, f"its array {name} is missing or unreadable") from error
+        if _checksum(array) != checksums[name]:
+            raise DamagedError(url, f"its array {name} fails its checksum")
+        arrays[name] = array
+    return arrays
+
+
+def copy(source: str, target: str) -> None:
+    write(target, read(source), read_meta(source))

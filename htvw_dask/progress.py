@@ -1,0 +1,76 @@
+"""A run's journal: each stage's time and progress bar, and the notices."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+STAGES = ("catalog", "extract", "vocabulary", "encode", "graph", "embed", "train", "annotate")
+
+
+@dataclass
+class StageRecord:
+    seconds: float = 0.0
+    reused: bool = True
+
+
+class Journal:
+    """Shows progress on standard error. A stage may be entered more than once."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.stages: dict[str, StageRecord] = {}
+        self.notices: list[str] = []
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._lock = threading.Lock()
+        self._bars: Progress | None = None
+        self._current = StageRecord()
+
+    def notice(self, text: str) -> None:
+        with self._lock:
+            if text not in self.notices:
+                self.notices.append(text)
+                self._console.print(f"notice: {text}", soft_wrap=True)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._current = record = self.stages.setdefault(name, StageRecord())
+        start = time.perf_counter()
+        columns = (
+            "{task.description:<10}",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[note]}"),
+        )
+        with Progress(*columns, console=self._console) as self._bars:
+            bar = self._bars.add_task(name, total=0, note="")
+            try:
+                yield
+            finally:
+                seconds = time.perf_counter() - start
+                record.seconds += seconds
+            self._bars.update(bar, note="reused" if record.reused else f"{seconds:.1f} s")
+
+    def worked(self) -> None:
+        """The current stage computes something that the store did not hold."""
+        self._current.reused = False
+
+    def expect(self, n_tasks: int) -> None:
+        with self._lock:
+            if self._bars:
+                bar = self._bars.tasks[0]
+                self._bars.update(bar.id, total=(bar.total or 0) + n_tasks)
+
+    def advance(self) -> None:
+        if self._bars:
+            self._bars.advance(self._bars.tasks[0].id)
+
+    def as_json(self) -> dict[str, dict[str, float | bool]]:
+        return {
+            name: {"seconds": round(record.seconds, 2), "reused": record.reused}
+            for name in STAGES
+            if (record := self.stages.get(name))
+        }

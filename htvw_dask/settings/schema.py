@@ -1,0 +1,114 @@
+"""Every setting of a run, with its default and its limits. docs/settings.md explains each."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from htvw_dask.settings.recipes import GistRecipe, Recipe, TagsRecipe, TopicsRecipe, VisualRecipe
+from htvw_dask.settings.section import Count, Positive, Section, Several
+
+
+class Images(Section):
+    size: Annotated[int, Field(ge=32, le=2048)] = 256
+    enlarge: Annotated[float, Field(ge=1, le=8)] = 1.5
+    max_megapixels: Positive = 250
+
+
+class Labels(Section):
+    source: Literal["folders", "keywords", "none"] = Field("folders", alias="from")
+    missing: Literal["negative", "unknown"] = "negative"
+    exclusive: bool = False
+
+
+class Tags(Section):
+    source: Literal["table", "keywords"] = Field("table", alias="from")
+
+
+class Sample(Section):
+    photos: Count = 1000
+    descriptors: Annotated[int, Field(ge=100, le=2_000_000)] = 150_000
+
+
+class Graph(Section):
+    neighbours: Several[Annotated[Count, Field(le=5000)]] = (100,)
+    dimensions: Several[Annotated[Count, Field(le=2000)]] = (50,)
+    weights: Literal["binary", "inner-product", "heat"] = "binary"
+    symmetry: Literal["union", "mutual"] = "union"
+    scaling: Literal["unit", "raw"] = "unit"
+    projection: Annotated[int, Field(ge=2, le=256)] = 256
+    landmarks: Annotated[int, Field(ge=10, le=20_000)] = 20_000
+
+
+class SameClass(Section):
+    form: Literal["prototype", "pairwise"] = "prototype"
+    decontaminate: bool = False
+    references: Annotated[Count, Field(le=1000)] = 100
+
+
+class Learner(Section):
+    kind: Literal["svm", "same-class"] = "svm"
+    inputs: Literal["features", "eigenmaps", "both"] = "both"
+    eigenmap_weight: Positive = 0.3
+    feature_weights: Literal["given", "learned"] = "given"
+    c: Several[Annotated[float, Field(gt=0, le=1e4)]] = (0.25, 1.0, 4.0, 16.0)
+    folds: Annotated[int, Field(ge=2, le=20)] = 5
+    stacking: bool = False
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    same_class: SameClass = SameClass()
+
+
+class Resources(Section):
+    """These change how the work is divided, not its result."""
+
+    batch: Annotated[Count, Field(le=4096)] | None = None
+    block_mb: Positive = 256
+    descriptors_gb: Annotated[float, Field(ge=0)] = 4
+
+
+class Settings(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    images: Images = Images()
+    labels: Labels = Labels()
+    tags: Tags = Tags()
+    features: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")], Recipe]
+    sample: Sample = Sample()
+    graph: Graph = Graph()
+    learner: Learner = Learner()
+    resources: Resources = Resources()
+    wordnet: str | None = None
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if not any(recipe.weight for recipe in self.features.values()):
+            raise ValueError("features: at least one must have a weight above 0")
+        countable: list[str] = []
+        for name, recipe in self.features.items():
+            for source in recipe.of if isinstance(recipe, TopicsRecipe) else ():
+                if source not in countable:
+                    raise ValueError(
+                        f"features.{name}.of: must name gist, topics or frequency-chosen tags features "
+                        f"that stand before it, got {source!r}"
+                    )
+            if isinstance(recipe, GistRecipe | TopicsRecipe) or (
+                isinstance(recipe, TagsRecipe) and recipe.select == "frequency"
+            ):
+                countable.append(name)
+        return self
+
+    @property
+    def visual(self) -> dict[str, VisualRecipe]:
+        """The features that come straight from a photo's pixels."""
+        return {name: recipe for name, recipe in self.features.items() if isinstance(recipe, VisualRecipe)}
+
+    @property
+    def uses_graph(self) -> bool:
+        return self.learner.kind == "svm" and self.learner.inputs != "features"
+
+    def needs_tags(self, name: str) -> bool:
+        recipe = self.features[name]
+        if isinstance(recipe, TopicsRecipe):
+            return any(self.needs_tags(source) for source in recipe.of)
+        return isinstance(recipe, TagsRecipe)
+
+    def as_json(self) -> dict[str, object]:
+        return self.model_dump(mode="json", by_alias=True)

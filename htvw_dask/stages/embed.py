@@ -1,0 +1,78 @@
+"""Embed: the Laplacian eigenmaps of each graph, one task for each number of neighbours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from htvw_dask.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap
+from htvw_dask.graph.neighbours import unpack
+from htvw_dask.heads import Term
+from htvw_dask.io import files, store
+from htvw_dask.io.matrix import write_block
+from htvw_dask.settings.schema import Graph as GraphSettings
+from htvw_dask.stages.derive import Views
+from htvw_dask.stages.graph import Graph, capped
+from htvw_dask.stages.job import Job
+
+
+@dataclass
+class Embedding:
+    views: Views  # by Term.source
+    candidates: dict[str, list[Term]]  # by feature: the neighbours and dimensions to choose among
+    eigenmaps: dict[str, str]  # by Term.source: the final view's stored Eigenmap
+    components: dict[str, list[int]]  # by Term.source: the sizes of its graph's largest components
+
+
+def _solve(url: str, graph: Graph, k: int, n_dims: int, rule: EdgeRule, seed: int) -> None:
+    lists = [unpack(store.read(block)["keys"][:, :k]) for block in graph.blocks]
+    numbers, similarities = (np.concatenate(column) for column in zip(*lists, strict=True))
+    del lists
+    eigenmap, sizes = fit_eigenmap(numbers, similarities, rule, n_dims, seed)
+    store.write(url, eigenmap.arrays(), {"n_components": len(sizes), "components": sizes[:10].tolist()})
+
+
+def _place(url: str, rows: range, graph: Graph, solved: str, settings: GraphSettings) -> None:
+    """From nodes to items; those without the feature get zeros."""
+    arrays = store.read(solved, ["vectors", "values"])
+    present = graph.points.present[rows.start : rows.stop]
+    first = int(graph.points.present[: rows.start].sum())
+    block = np.zeros((len(rows), len(arrays["values"])), np.float32)
+    block[present] = arrays["vectors"][first : first + present.sum()]
+    write_block(url, coordinates(block, arrays["values"], settings.scaling))
+
+
+def embed(job: Job, features: Views, graphs: Mapping[str, Graph]) -> Embedding:
+    settings, seed = job.settings.graph, job.settings.seed
+    rule = EdgeRule(settings.weights, settings.symmetry)
+    result = Embedding({}, {}, {}, {})
+    calls, owners = [], []
+    for name, matrices in features.items():
+        own = [graphs[matrix.fingerprint] for matrix in matrices]
+        n_nodes = min(graph.n_nodes for graph in own)
+        ks, dims = capped(settings.neighbours, n_nodes), capped(settings.dimensions, n_nodes)
+        if ks[-1] < max(settings.neighbours) or dims[-1] < max(settings.dimensions):
+            job.journal.notice(
+                f"a graph of {n_nodes} photos is capped at {ks[-1]} neighbours and {dims[-1]} dimensions"
+            )
+        result.candidates[name] = [Term(name, k, n_dims) for k in ks for n_dims in dims]
+        for k in ks:
+            for graph in own:
+                url = job.url("eigenmaps", graph.points.fingerprint, k, dims[-1], rule.weights, rule.symmetry)
+                calls.append((url, graph, k, dims[-1], rule, seed))
+                owners.append(Term(name, k).source)
+
+    metas = job.ensure(_solve, calls)
+    plans = [
+        (files.join(url, settings.scaling), job.ranges(g.points.n_rows, 8 * n_dims, 1), (g, url, settings))
+        for url, g, _, n_dims, *_ in calls
+    ]
+    for source, call, meta, matrix in zip(owners, calls, metas, job.matrices(_place, plans), strict=True):
+        result.views.setdefault(source, []).append(matrix)
+        result.eigenmaps[source], result.components[source] = call[0], meta["components"]
+        if meta["n_components"] > 1 and len(result.views[source]) == len(next(iter(features.values()))):
+            job.journal.notice(
+                f"the graph of {source.replace('@', ' with k = ')} has {meta['n_components']} components; "
+                f"the largest hold {', '.join(map(str, meta['components'][:5]))} photos"
+            )
+    return result

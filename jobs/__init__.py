@@ -1,0 +1,1 @@
+"""Launchable scripts: experiments, benchmarks and a job on an existing cluster."""

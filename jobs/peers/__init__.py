@@ -1,0 +1,1 @@
+"""Other implementations that tests and benchmarks run beside ours."""
