@@ -1,0 +1,61 @@
+"""A small collection and settings with which the whole job takes a second or two."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+import htvw_dask
+from htvw_dask.demo import make_collection
+from htvw_dask.io.results import read_scores
+
+DESCRIPTOR = {"bins": [4, 8], "step": 8}
+SMALL = {
+    "images": {"size": 96},
+    "sample": {"descriptors": 4000},
+    "features": {
+        "fisher": {"descriptor": DESCRIPTOR, "encoder": "fisher", "words": 8, "pca": 16, "position": True},
+        "words": {
+            "descriptor": DESCRIPTOR,
+            "encoder": "localized-soft",
+            "words": 32,
+            "topology": {"order": 3},
+        },
+        "tags": {"kind": "tags"},
+    },
+}
+
+
+def collection(folder, n_photos=60):
+    """The path of a new table of demo photos, in five concepts."""
+    return Path(make_collection(str(folder), n_photos))
+
+
+def run(table, out, overrides=None, **options):
+    options = {"scheduler": "threads", "config": SMALL, "quiet": True} | options
+    return htvw_dask.run(table, out, overrides=overrides or {}, **options)
+
+
+def read_rows(table):
+    with open(table, newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write_rows(table, rows):
+    with open(table, "w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return table
+
+
+def scores(folder):
+    """Each path's scores."""
+    paths, _, values = read_scores(str(folder))
+    return dict(zip(paths, values, strict=True))
+
+
+def assert_same_scores(one, other, tolerance=1e-4):
+    one, other = scores(one), scores(other)
+    assert one.keys() == other.keys()
+    np.testing.assert_allclose([other[path] for path in one], list(one.values()), atol=tolerance, rtol=0)
