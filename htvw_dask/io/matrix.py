@@ -13,12 +13,14 @@ from scipy import sparse
 
 from htvw_dask.arrays import Array, Rows, stack
 from htvw_dask.io import files, store
+from htvw_dask.io.half import from_half, to_half
 
 
 def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: bool = False) -> None:
     """With `half`, dense rows are stored as float16, which suits vectors of unit length."""
     if sparse.issparse(rows):
         arrays = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        meta = {"sparse": True, **(meta or {})}
         absent = np.diff(rows.indptr) == 0
     else:
         arrays = {"rows": to_half(rows) if half else rows}
@@ -26,14 +28,6 @@ def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: b
     store.write(
         url, arrays, {"n_dims": rows.shape[1], "absent": np.flatnonzero(absent).tolist(), **(meta or {})}
     )
-
-
-def to_half(rows: Array) -> Array:
-    return rows.astype(np.float16, copy=False)
-
-
-def from_half(rows: Array) -> Array:
-    return rows.astype(np.float32, copy=False)
 
 
 def _read_rows(url: str, wanted: Array, n_dims: int) -> Rows:
@@ -59,6 +53,7 @@ class Matrix:
     fingerprint: str  # of the content, however it is divided into blocks
     n_rows: int
     n_dims: int
+    is_sparse: bool
 
     @classmethod
     def assemble(
@@ -77,7 +72,7 @@ class Matrix:
         index = files.join(root, "index", store.fingerprint(fingerprint, names, blocks, offsets, present))
         if store.find(index) is None:
             store.write(index, {"blocks": blocks, "offsets": offsets, "present": present}, {"blocks": names})
-        return cls(root, index, fingerprint, len(blocks), metas[0]["n_dims"])
+        return cls(root, index, fingerprint, len(blocks), metas[0]["n_dims"], "sparse" in metas[0])
 
     @property
     def present(self) -> Array:
