@@ -10,14 +10,33 @@ from htvw_dask.errors import HtvwError, InputError
 
 if TYPE_CHECKING:
     from htvw_dask.evaluation import evaluate
+    from htvw_dask.exporting import export
     from htvw_dask.pipeline import run
     from htvw_dask.prediction import predict
     from htvw_dask.results import Result
+    from htvw_dask.similarity import similar
 
 __version__ = "0.1.0"
-__all__ = ["HtvwError", "InputError", "Result", "__version__", "evaluate", "predict", "run"]
+__all__ = [
+    "HtvwError",
+    "InputError",
+    "Result",
+    "__version__",
+    "evaluate",
+    "export",
+    "predict",
+    "run",
+    "similar",
+]
 
-_MODULES = {"Result": "results", "evaluate": "evaluation", "predict": "prediction", "run": "pipeline"}
+_MODULES = {
+    "Result": "results",
+    "evaluate": "evaluation",
+    "predict": "prediction",
+    "run": "pipeline",
+    "export": "exporting",
+    "similar": "similarity",
+}
 
 
 def __getattr__(name: str) -> Any:

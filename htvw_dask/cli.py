@@ -151,6 +151,34 @@ def evaluate(
 
 
 @app.command()
+def export(
+    run: Run,
+    format: Annotated[str, typer.Option(metavar="xmp|imageclef", help="Sidecars, or a benchmark run file.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A folder for xmp, a file for imageclef.")],
+) -> None:
+    """Write a run's labels for other programs. No photo is changed."""
+    from htvw_dask import exporting
+
+    summary = exporting.export(run, out, format=format)  # type: ignore[arg-type]
+    print(f"{summary.written} photos exported to {out}")
+    if summary.kept:
+        print(f"{summary.kept} left as they were: the sidecar is not ours, was edited, or is behind a link")
+
+
+@app.command()
+def similar(
+    run: Run,
+    photo: Annotated[str, typer.Argument(metavar="PHOTO", help="Any picture, or a path as in scores.csv.")],
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 10,
+) -> None:
+    """List the collection's photos that look most like one example, best first."""
+    from htvw_dask import similarity
+
+    for match in similarity.similar(run, photo, top=top):
+        print(f"{match.similarity:.3f}\t{match.path}")
+
+
+@app.command()
 def config(
     preset: Annotated[str, typer.Argument(metavar="[PRESET]", help="A preset or a YAML file.")] = "default",
     overrides: Overrides = None,

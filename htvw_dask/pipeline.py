@@ -28,6 +28,7 @@ from htvw_dask.stages.items import Items, list_items
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.labels import Training, build_training, no_usable_photo, usable_rows
 from htvw_dask.stages.save_model import publish_model, write_model
+from htvw_dask.stages.search_index import index_for_search
 from htvw_dask.stages.train import train
 from htvw_dask.stages.vocabulary import choose_basis, fit_vocabularies
 
@@ -114,6 +115,7 @@ def _run_stages(
     head = store.read_meta(heads[0])
     chosen = {key: head[key] for key in ("c", "stacked", "feature_weights", "graph_choices") if key in head}
     facts = {"left_out": training.left_out, "chosen": chosen, "components": embedding.components}
+    facts["search"] = index_for_search(job, items, features.views, graphs)
     return features, annotated, model, facts
 
 

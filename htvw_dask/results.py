@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from htvw_dask.arrays import Array
 from htvw_dask.io import files
-from htvw_dask.io.results import write_annotations, write_photos, write_scores
+from htvw_dask.io.results import ORIGINS, write_annotations, write_origins, write_photos, write_scores
 from htvw_dask.io.rows import Row
 from htvw_dask.model import FORMAT_VERSION
 
@@ -54,6 +54,7 @@ def write_run(
     facts: dict[str, Any],
 ) -> Result:
     write_tables(out, rows, reasons, annotated.concepts, annotated.scores, annotated.annotations())
+    write_origins(files.join(out, ORIGINS), annotated.rows)
     files.write_json(files.join(out, "metrics.json"), annotated.metrics, indent=1)
     n_scored = len(annotated.rows)
     description = {

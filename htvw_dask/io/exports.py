@@ -15,8 +15,8 @@ from htvw_dask.io import files, xmp
 from htvw_dask.io.keywords import sidecar_names
 
 
-class XmpSummary(NamedTuple):
-    #: Photos whose sidecar now holds their keywords.
+class ExportSummary(NamedTuple):
+    #: Photos that were exported.
     written: int
     #: Photos left as they were: the sidecar is somebody else's, was edited, or lies behind a link.
     kept: int
@@ -47,7 +47,7 @@ def _ids(paths: Sequence[str]) -> list[str]:
     return [re.sub("[\\s%\udc80-\udcff]", lambda match: quote(os.fsencode(match[0])), name) for name in names]
 
 
-def export_xmp(out: str, entries: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) -> XmpSummary:
+def export_xmp(out: str, entries: Iterable[tuple[str, str, Sequence[str], Sequence[str]]]) -> ExportSummary:
     """Write PHOTO.xmp below the folder `out` for each (path, location, given, predicted) with keywords.
 
     Only a sidecar that is exactly as an earlier export left it is replaced, or removed when its photo
@@ -68,7 +68,7 @@ def export_xmp(out: str, entries: Iterable[tuple[str, str, Sequence[str], Sequen
             written += 1
         elif files.exists(target):
             fs.rm_file(files.filesystem(target)[1])  # Not `rm`, to which [ and * in a name are patterns.
-    return XmpSummary(written, kept)
+    return ExportSummary(written, kept)
 
 
 def _mirrored(out: str, path: str, location: str) -> str:

@@ -1,4 +1,4 @@
-"""The three tables of results: scores.csv, annotations.csv and photos.csv."""
+"""The tables of results: scores.csv, annotations.csv, photos.csv and origins.csv."""
 
 import math
 import re
@@ -12,9 +12,10 @@ from htvw_dask.arrays import Array
 from htvw_dask.errors import InputError
 from htvw_dask.io import files
 from htvw_dask.io.cells import protect, restore
-from htvw_dask.io.rows import fold
+from htvw_dask.io.rows import Row, fold
 from htvw_dask.io.sheets import Sheet, number_in, read_sheet, text
 
+ORIGINS = "origins.csv"
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
 
 
@@ -113,3 +114,25 @@ def write_photos(location: str, entries: Iterable[tuple[str, str]]) -> None:
     """An entry is a path and the reason why it was skipped, which is "" for a photo that was used."""
     lines = (_line((path, "skipped" if reason else "ok", reason)) for path, reason in entries)
     _write(location, ["path", "status", "reason"], lines)
+
+
+def write_origins(location: str, rows: Iterable[Row]) -> None:
+    """Where each photo lies, and the labels that were given for it. Those of `test` rows stay out."""
+    lines = (
+        _line((row.path, row.location, "" if row.split == "test" else ";".join(sorted(row.positives))))
+        for row in rows
+    )
+    _write(location, ["path", "location", "given"], lines)
+
+
+def read_origins(location: str) -> dict[str, tuple[str, list[str]]]:
+    """Each path's location and given labels, in the order written."""
+    sheet = _open(location, ORIGINS)
+    path, place, given = (sheet.required(name) for name in ("path", "location", "given"))
+    return {
+        restore(cells[path].rstrip()): (
+            restore(cells[place]),
+            list(filter(None, text(cells[given]).split(";"))),
+        )
+        for _, cells in sheet.rows()
+    }

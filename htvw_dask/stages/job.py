@@ -38,6 +38,7 @@ VERSIONS = {
     "fits": 1,  # a group of concepts' classifiers
     "heads": 1,  # all classifiers with their calibration
     "scores": 1,
+    "search": 1,  # the matrices that `similar` reads
 }
 
 
