@@ -21,7 +21,7 @@ from htvw_dask.encoding.search import Codes, Scores, flatten, nearest, softmax, 
 from htvw_dask.encoding.solvers import llc_weights, sparse_codes
 
 SOFT = 8.0
-LOCALIZED = 4.0
+LOCALIZED = 6.0
 NEGLIGIBLE = 1e-2
 LLC_RIDGE = 1e-2
 SPARSITY = 0.3

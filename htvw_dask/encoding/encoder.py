@@ -1,16 +1,17 @@
-"""One vector for a photo's descriptors: reduce, code on words, spread over edges, pool, normalise.
+"""One vector for a photo's descriptors: reduce, code on words, share among edges, pool, normalise.
 
-What a cell of a region holds, from the pooled statistics of pooling.py:
+What a cell of a region holds, from the mass m and the moments v₁, v₂ of pooling.py:
 
-    scalar encoders   m = w                      with `top`: m · idf, all but the largest set to 0
-    vlad              u = w (x - c)
-    super-vector      [s m, u] / √m              s = SUPER_MASS · q, with q as in coders.py
-    fisher            [w z / √π, w (z² - 1) / √(2π)],  z = (x - μ) / σ
+    scalar encoders   m                        with `top`: m · idf, all but the largest set to 0
+    vlad              v₁                       z = x - c
+    super-vector      [s m, v₁] / √m₀          m₀ is the word's own mass; s = SUPER_MASS · q (coders.py)
+    fisher            [v₁ / √π, v₂ / √(2π)]    z = (x - μ) / σ
 
 The vector is laid out by region, then word, then the word's cells.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from htvw_dask.arrays import Array
 from htvw_dask.encoding.codebook import assign, refine
 from htvw_dask.encoding.coders import CODERS, Codebook
 from htvw_dask.encoding.mixture import Mixture, fit_mixture
-from htvw_dask.encoding.pooling import Pyramid, normalise, pool_moments, pool_weights
+from htvw_dask.encoding.pooling import Pool, Pyramid, normalise
 from htvw_dask.encoding.reduction import Reduction
 from htvw_dask.encoding.related import related_words
-from htvw_dask.encoding.search import Codes, Scorer
-from htvw_dask.encoding.spec import EncoderSpec
-from htvw_dask.encoding.topology import Topology
+from htvw_dask.encoding.search import Codes, Scorer, Scores
+from htvw_dask.encoding.spec import EncoderSpec, TopologySpec
+from htvw_dask.encoding.topology import Topology, fit_axes
 
 SUPER_MASS = 0.1
 _N_MOMENTS = {"vlad": 1, "super-vector": 1, "fisher": 2}
@@ -37,73 +38,90 @@ class Encoder:
         self.centres: Array = own["centres"]  # float32 (n_words, d')
         self.related: Array = own["related"]  # int32 (n_words, cap), padded with -1
         self._scorer = Scorer.euclidean(self.centres)
-        self._topology = Topology(self.centres, self.related, spec.topology.order)
         self._pyramid = Pyramid(spec.pyramid)
+        order = spec.topology.order
+        self._topology = Topology(self.related, own["axes"], order) if order > 1 else None
+        self._n_cells = self._topology.n_cells if self._topology else 1
         self._n_moments = _N_MOMENTS.get(spec.method, 0)
-        n_slots = self._topology.n_slots
-        self._n_cells = len(self.centres) * n_slots
         if spec.method == "fisher":
             self._mixture = Mixture(own["priors"], self.centres, own["variances"])
+            self._scales = self._mixture.scales
         else:
             self._book = Codebook(self.centres, float(own["radius"][0]), spec.neighbours)
-        if self._n_moments:
-            scales = self._mixture.scales if spec.method == "fisher" else np.ones_like(self.centres)
-            self._anchors, self._scales = self.centres.repeat(n_slots, axis=0), scales.repeat(n_slots, axis=0)
+            self._scales = np.ones_like(self.centres)
         per_cell = self._n_moments * self.centres.shape[1] + (spec.method not in ("vlad", "fisher"))
-        self.n_dims: int = self._pyramid.n_regions * self._n_cells * per_cell
+        self.n_dims: int = self._pyramid.n_regions * len(self.centres) * self._n_cells * per_cell
 
     def arrays(self) -> dict[str, Array]:
         return dict(self._arrays)
 
     @classmethod
     def from_arrays(cls, spec: EncoderSpec, arrays: Mapping[str, Array]) -> "Encoder":
+        """Arrays fitted at an order above 1 serve every order, pooling, pyramid and power."""
         return cls(spec, arrays)
 
     def encode(self, values: Array, frames: Array) -> Array:
         """uint8 (n, d) and float32 (n, 3) to float32 (n_dims,): of length 1, or zeros if no code is made."""
-        use_max, n_tiles = self.spec.pooling == "max", self._pyramid.n_tiles
-        masses = np.zeros((n_tiles, self._n_cells), np.float32)
-        moments = np.zeros((n_tiles, self._n_cells, self._n_moments, self.centres.shape[1]), np.float32)
-        tiles = self._pyramid.tiles(frames)
-        for block in self._scorer.blocks(len(values)):
-            points = self.reduction.apply(values[block], frames[block])
-            codes = self._code(points)
-            pool_weights(masses, tiles[block], *codes, use_max)
-            if self._n_moments:
-                pool_moments(moments, tiles[block], *codes, use_max, points, self._anchors, self._scales)
-        return normalise(self._regions(masses, moments).reshape(self._pyramid.n_regions, -1), self.spec.power)
+        return encode_together([self], values, frames)[0]
 
-    def _code(self, points: Array) -> Codes:
-        if self.spec.method == "fisher":
-            codes = self._mixture.posteriors(points)
-            if self._topology.order == 1:
-                return codes
-            scores = self._scorer(points)
-        else:
-            scores = self._scorer(points)
-            codes = CODERS[self.spec.method](self._book, points, scores)
-        return codes if self._topology.order == 1 else self._topology.spread(codes, scores.values)
+    def refitted(self, spec: EncoderSpec, points: Array, seed: int) -> "Encoder":
+        """The same words under the topology of `spec`, and its method unless one of the two is Fisher."""
+        arrays = {name: array for name, array in self._arrays.items() if name != "axes"}
+        arrays["related"] = related_words(self.centres, spec.topology, seed)
+        if spec.topology.order > 1:
+            base = Encoder(replace(spec, topology=TopologySpec(order=1)), arrays)
+            arrays["axes"] = fit_axes(self.centres, arrays["related"], base._coded(points))
+        return Encoder(spec, arrays)
 
-    def _regions(self, masses: Array, moments: Array) -> Array:
-        spec, n_slots, use_max = self.spec, self._topology.n_slots, self.spec.pooling == "max"
-        if self._n_moments:
-            moments = self._pyramid.merge(moments, use_max)
-        if spec.method == "vlad":
-            return moments
+    def _coded(self, points: Array) -> Iterator[tuple[Codes, Array]]:
+        for block in self._scorer.blocks(len(points)):
+            scores = self._scorer(points[block])
+            yield self._code(points[block], scores), scores.values
+
+    def _code(self, points: Array, scores: Scores | None) -> Codes:
+        if scores is None or self.spec.method == "fisher":
+            return self._mixture.posteriors(points)
+        return CODERS[self.spec.method](self._book, points, scores)
+
+    def _pool(self) -> Pool:
+        (n_words, n_values), use_max = self.centres.shape, self.spec.pooling == "max"
+        return Pool(self._pyramid, n_words, self._n_cells, self._n_moments, n_values, use_max)
+
+    def _vector(self, pool: Pool) -> Array:
+        spec = self.spec
         if spec.method == "fisher":
-            moments /= np.sqrt(np.outer(self._mixture.priors.repeat(n_slots), np.arange(1, 3, dtype="f4")))[
-                ..., None
-            ]
-            return moments
-        masses = self._pyramid.merge(masses, use_max)
-        if spec.method == "super-vector":
-            masses = masses[..., None]
-            cells = np.concatenate([SUPER_MASS * self._book.radius * masses, moments[:, :, 0]], axis=2)
-            return cells / np.sqrt(np.where(masses > 0, masses, 1))
-        if spec.top is not None:
-            masses *= self._arrays["idf"].repeat(n_slots)
-            np.put_along_axis(masses, np.argsort(-masses, axis=1, kind="stable")[:, spec.top :], 0, axis=1)
-        return masses
+            cells = pool.moments()
+            cells /= np.sqrt(np.outer(self._mixture.priors, np.arange(1, 3, dtype="f4")))[:, None, :, None]
+        elif spec.method == "vlad":
+            cells = pool.moments()
+        elif spec.method == "super-vector":
+            masses = pool.masses()[..., None]
+            cells = np.concatenate([SUPER_MASS * self._book.radius * masses, pool.moments()[..., 0, :]], -1)
+            cells /= np.sqrt(np.maximum(masses[:, :, :1], 1))
+        elif spec.top is None:
+            cells = pool.masses()
+        else:
+            cells = (pool.masses() * self._arrays["idf"][:, None]).reshape(self._pyramid.n_regions, -1)
+            np.put_along_axis(cells, np.argsort(-abs(cells), axis=1, kind="stable")[:, spec.top :], 0, axis=1)
+        return normalise(cells.reshape(self._pyramid.n_regions, -1), spec.power)
+
+
+def encode_together(encoders: Sequence[Encoder], values: Array, frames: Array) -> list[Array]:
+    """A photo's vector under each of several encoders, from one search. They must share their words."""
+    first = encoders[0]
+    needs_scores = any(encoder._topology or encoder.spec.method != "fisher" for encoder in encoders)
+    states = [(encoder, encoder._pool(), encoder._pyramid.tiles(frames)) for encoder in encoders]
+    for block in first._scorer.blocks(len(values)):
+        points = first.reduction.apply(values[block], frames[block])
+        scores = first._scorer(points) if needs_scores else None
+        made: dict[tuple[str, int], Codes] = {}
+        for encoder, pool, tiles in states:
+            key = encoder.spec.method, encoder.spec.neighbours
+            codes = made[key] = made.get(key) or encoder._code(points, scores)
+            topology = encoder._topology
+            shares = topology.shares(codes, scores.values) if topology and scores else codes.weights[:, None]
+            pool.add(tiles[block], codes, shares, points, encoder.centres, encoder._scales)
+    return [encoder._vector(pool) for encoder, pool, _ in states]
 
 
 def fit_encoder(
@@ -131,12 +149,10 @@ def fit_encoder(
         radius = np.sqrt(max(distances.mean(), 1e-2 * np.square(centres).sum(axis=1).mean(), 1e-6))
         arrays["radius"] = np.array([radius], np.float32)
         if spec.top is not None:
-            arrays["idf"] = _idf(
-                words[:, 0], np.zeros(len(points)) if photos is None else photos, len(centres)
-            )
-    return Encoder(
-        spec, arrays | {"centres": centres, "related": related_words(centres, spec.topology, seed)}
-    )
+            photos = np.zeros(len(points)) if photos is None else photos
+            arrays["idf"] = _idf(words[:, 0], photos, len(centres))
+    arrays |= {"centres": centres, "related": np.empty((len(centres), 0), np.int32)}
+    return Encoder(replace(spec, topology=TopologySpec(order=1)), arrays).refitted(spec, points, seed)
 
 
 def _idf(words: Array, photos: Array, n_words: int) -> Array:

@@ -1,9 +1,11 @@
-"""Operations on 16 floats at once, for the scans that numba does not vectorise by itself.
+"""Sixteen floats as one value in numba kernels, for the loops that it does not vectorise by itself.
 
-They emit LLVM's generic vectors, which it lowers to whatever the processor has. Every array is
-C-contiguous float32 and is addressed by a flat offset. Nothing checks bounds.
+These emit LLVM's generic vectors, which it lowers to whatever the processor has. Arrays are
+C-contiguous float32 and are addressed by a flat offset. Nothing checks bounds. Numba's cache does
+not notice a change to this file: delete the package's __pycache__ after one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -16,56 +18,97 @@ LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
+class _Lanes(types.Type):
+    pass
+
+
+_LANES = _Lanes("lanes")
+extending.register_model(_Lanes)(
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
+)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+def _emit(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: operation(builder, *args)
 
 
 @intrinsic
-def add_and_fold(_: Any, scores: Any, start: Any, bias: Any, maxima: Any) -> Any:
-    """Add `bias` to the scores from `start` on, and set maxima[l] to the largest sum in lane l."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kinds, integer = signature.args, args[1].type
-        length = context.make_array(kinds[2])(context, builder, args[2]).nitems
-        best = cgutils.alloca_once_value(builder, _VECTOR([float("-inf")] * LANES))
-        with cgutils.for_range_slice(builder, integer(0), length, integer(LANES)) as (offset, _):
-            target = _address(context, builder, kinds[0], args[0], builder.add(args[1], offset))
-            addend = builder.load(_address(context, builder, kinds[2], args[2], offset), align=4)
-            total = builder.fadd(builder.load(target, align=4), addend)
-            builder.store(total, target, align=4)
-            held = builder.load(best)
-            builder.store(builder.select(builder.fcmp_ordered(">", total, held), total, held), best)
-        builder.store(builder.load(best), _address(context, builder, kinds[3], args[3], integer(0)), align=4)
-
-    return types.void(scores, types.intp, bias, maxima), emit
-
-
-@intrinsic
-def at_least(_: Any, scores: Any, start: Any, floor: Any) -> Any:
-    """A mask whose bit l says that the score at `start` + l is at least `floor`."""
-
+def load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = builder.load(_address(context, builder, signature.args[0], args[0], args[1]), align=4)
-        floors = _VECTOR(ir.Undefined)
-        for lane in range(LANES):
-            floors = builder.insert_element(floors, args[2], ir.IntType(32)(lane))
-        bits = builder.bitcast(builder.fcmp_ordered(">=", values, floors), ir.IntType(LANES))
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _LANES(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(array, types.intp, _LANES), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """`value` in every lane."""
+
+    def operation(builder: Any, value: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _LANES(types.float32), _emit(operation)
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _LANES(_LANES, _LANES), _emit(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+
+
+@intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return _LANES(_LANES, _LANES), _emit(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+
+
+@intrinsic
+def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where a > b, and `no` in the others."""
+
+    def operation(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    return _LANES(_LANES, _LANES, _LANES, _LANES), _emit(operation)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    def operation(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return _LANES(_LANES, _LANES), _emit(operation)
+
+
+@intrinsic
+def at_least(_: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit l says that a ≥ b in lane l."""
+
+    def operation(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES))
         return builder.zext(bits, ir.IntType(64))
 
-    return types.int64(scores, types.intp, types.float32), emit
+    return types.int64(_LANES, _LANES), _emit(operation)
 
 
 @intrinsic
 def count_bits(_: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+    return types.int64(types.int64), _emit(lambda builder, mask: builder.ctpop(mask))
 
 
 @intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """The index of the lowest set bit of a mask that is not 0."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
+    return types.int64(types.int64), _emit(lambda builder, mask: builder.cttz(mask, cgutils.true_bit))

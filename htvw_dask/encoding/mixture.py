@@ -10,7 +10,7 @@ import numpy as np
 
 from htvw_dask.arrays import Array
 from htvw_dask.encoding.codebook import assign, cell_means
-from htvw_dask.encoding.pooling import pool_moments, pool_weights
+from htvw_dask.encoding.pooling import Pool, Pyramid
 from htvw_dask.encoding.search import Codes, Scorer, softmax
 
 EM_STEPS = 12
@@ -35,16 +35,15 @@ class Mixture:
     def step(self, points: Array, floor: Array) -> "Mixture":
         """One step of EM. A Gaussian that explains less than one point keeps its place and shape."""
         n_words, n_values = self.means.shape
-        masses = np.zeros((1, n_words), np.float32)
-        moments = np.zeros((1, n_words, 2, n_values), np.float32)
+        pool = Pool(Pyramid(((1, 1),)), n_words, n_cells=1, n_moments=2, n_values=n_values, use_max=False)
         tiles = np.zeros(len(points), np.int64)
         for block in self._scorer.blocks(len(points)):
             codes = self.posteriors(points[block])
-            pool_weights(masses, tiles, *codes, False)
-            pool_moments(moments, tiles, *codes, False, points[block], self.means, self.scales)
-        mass = np.maximum(masses[0], 1)
-        moments[0, masses[0] < 1] = 0
-        shift, stretch = moments[0, :, 0] / mass[:, None], moments[0, :, 1] / mass[:, None]
+            pool.add(tiles, codes, codes.weights[:, None], points[block], self.means, self.scales)
+        masses, moments = pool.masses()[0, :, 0], pool.moments()[0, :, 0]
+        moments[masses < 1] = 0
+        mass = np.maximum(masses, 1)
+        shift, stretch = moments[:, 0] / mass[:, None], moments[:, 1] / mass[:, None]
         variances = np.maximum(self.variances * (1 + stretch - shift**2), floor)
         return Mixture(mass / mass.sum(), self.means + shift / self.scales, variances)
 

@@ -1,10 +1,11 @@
 """Pool codes over a spatial pyramid, and normalise.
 
-A cell of a region holds the sum, or the maximum (at least 0), over the region's descriptors of
+With w a descriptor's share in a cell, and z = (x - c) · r its scaled offset from the cell's word,
+a region pools up to three terms for each cell:
 
-    w                        order 0
-    w z,  z = (x - a) · r    order 1, with the cell's anchor a and scale r
-    w (z² - 1)               order 2
+    w  (the mass),     w z  (the first moment),     w (z² - 1)  (the second)
+
+by their sum, or by max(0, terms) + min(0, terms), which is the maximum where none is negative.
 
 The borders of all levels cut a photo into tiles. A descriptor is pooled once, into its tile, and
 regions are merged from tiles. Then, in this order: sign(v) |v|^power; L2 for each region; L2.
@@ -16,6 +17,8 @@ import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array, unit_rows
+from htvw_dask.encoding.lanes import LANES, add, load, maximum, multiply, splat, store
+from htvw_dask.encoding.search import Codes
 
 
 class Pyramid:
@@ -43,59 +46,118 @@ class Pyramid:
         columns = self._column_borders.searchsorted(frames[:, 0], "right")
         return rows * (len(self._column_borders) + 1) + columns
 
-    def merge(self, pooled: Array, use_max: bool) -> Array:
+    def merge(self, pooled: Array, combine: np.ufunc) -> Array:
         """(n_tiles, ...) to (n_regions, ...). Regions go level by level, then row by row."""
+        if self.n_regions == 1:
+            return pooled
         merged = np.zeros((self.n_regions, *pooled.shape[1:]), np.float32)
-        combine = np.maximum if use_max else np.add
         for level in self._regions:
             for tile, region in enumerate(level):
                 combine(merged[region], pooled[tile], out=merged[region])
         return merged
 
 
+class Pool:
+    """One photo's running statistics. Max pooling keeps two sides: the maxima of v and of -v."""
+
+    def __init__(
+        self, pyramid: Pyramid, n_words: int, n_cells: int, n_moments: int, n_values: int, use_max: bool
+    ) -> None:
+        """`n_cells` is for each word."""
+        self._pyramid, self._n_cells = pyramid, n_cells
+        shape = (1 + use_max, pyramid.n_tiles, n_words)
+        self._masses = np.zeros((*shape, 1 if n_cells == 1 else n_cells + -n_cells % LANES), np.float32)
+        self._moments = np.zeros((*shape, n_cells, n_moments, n_values), np.float32)
+
+    def add(
+        self, tiles: Array, codes: Codes, shares: Array, points: Array, centres: Array, scales: Array
+    ) -> None:
+        """`shares` is (n_entries, 1), or (n_entries, n_cells) padded to whole lanes."""
+        _add_masses(self._masses, tiles, codes.rows, codes.words, shares)
+        if self._moments.size:
+            _add_moments(self._moments, tiles, codes.rows, codes.words, shares, points, centres, scales)
+
+    def masses(self) -> Array:
+        """(n_regions, n_words, n_cells)"""
+        return np.ascontiguousarray(self._merge(self._masses)[..., : self._n_cells])
+
+    def moments(self) -> Array:
+        """(n_regions, n_words, n_cells, n_moments, d)"""
+        return self._merge(self._moments)
+
+    def _merge(self, sides: Array) -> Array:
+        if len(sides) == 1:
+            return self._pyramid.merge(sides[0], np.add)
+        return self._pyramid.merge(sides[0], np.maximum) - self._pyramid.merge(sides[1], np.maximum)
+
+
 @njit(nogil=True, cache=True)
-def pool_weights(
-    pooled: Array, tiles: Array, rows: Array, cells: Array, weights: Array, use_max: bool
-) -> None:
-    """Order 0, into `pooled` (n_tiles, n_cells)."""
+def _add_masses(pooled: Array, tiles: Array, rows: Array, words: Array, shares: Array) -> None:
+    n_sides, n_tiles, n_words, width = pooled.shape
+    if width == 1:
+        for entry in range(len(rows)):
+            tile, word, share = tiles[rows[entry]], words[entry], shares[entry, 0]
+            if n_sides == 1:
+                pooled[0, tile, word, 0] += share
+            else:
+                pooled[0, tile, word, 0] = max(pooled[0, tile, word, 0], share)
+                pooled[1, tile, word, 0] = max(pooled[1, tile, word, 0], -share)
+        return
     for entry in range(len(rows)):
-        tile, cell = tiles[rows[entry]], cells[entry]
-        held = pooled[tile, cell]
-        pooled[tile, cell] = max(held, weights[entry]) if use_max else held + weights[entry]
+        for start in range(0, width, LANES):
+            terms = load(shares, entry * width + start)
+            at = (tiles[rows[entry]] * n_words + words[entry]) * width + start
+            if n_sides == 1:
+                store(pooled, at, add(load(pooled, at), terms))
+            else:
+                store(pooled, at, maximum(load(pooled, at), terms))
+                at += n_tiles * n_words * width
+                store(pooled, at, maximum(load(pooled, at), multiply(terms, splat(-1))))
 
 
 @njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
-def pool_moments(
+def _add_moments(
     pooled: Array,
     tiles: Array,
     rows: Array,
-    cells: Array,
-    weights: Array,
-    use_max: bool,
+    words: Array,
+    shares: Array,
     points: Array,
-    anchors: Array,
+    centres: Array,
     scales: Array,
 ) -> None:
-    """Order 1, or orders 1 and 2, into `pooled` (n_tiles, n_cells, 1 or 2, d)."""
-    n_values, second = points.shape[1], pooled.shape[2] == 2
-    one = np.float32(1)
+    n_sides, n_tiles, n_words, n_cells, n_moments, n_values = pooled.shape
+    length, flat = n_moments * n_values, pooled.reshape(pooled.size)
+    terms = np.empty(length, np.float32)
+    in_lanes = n_values - n_values % LANES
     for entry in range(len(rows)):
-        row, cell, weight = rows[entry], cells[entry], weights[entry]
-        tile = tiles[row]
-        if use_max:
-            for i in range(n_values):
-                z = (points[row, i] - anchors[cell, i]) * scales[cell, i]
-                pooled[tile, cell, 0, i] = max(pooled[tile, cell, 0, i], weight * z)
-                if second:
-                    pooled[tile, cell, 1, i] = max(pooled[tile, cell, 1, i], weight * (z * z - one))
-        elif second:
-            for i in range(n_values):
-                z = (points[row, i] - anchors[cell, i]) * scales[cell, i]
-                pooled[tile, cell, 0, i] += weight * z
-                pooled[tile, cell, 1, i] += weight * (z * z - one)
-        else:
-            for i in range(n_values):
-                pooled[tile, cell, 0, i] += weight * (points[row, i] - anchors[cell, i]) * scales[cell, i]
+        row, word = rows[entry], words[entry]
+        for i in range(0, in_lanes, LANES):
+            offset = add(
+                load(points, row * n_values + i), multiply(load(centres, word * n_values + i), splat(-1))
+            )
+            z = multiply(offset, load(scales, word * n_values + i))
+            store(terms, i, z)
+            if n_moments == 2:
+                store(terms, n_values + i, add(multiply(z, z), splat(-1)))
+        for i in range(in_lanes, n_values):
+            terms[i] = (points[row, i] - centres[word, i]) * scales[word, i]
+            if n_moments == 2:
+                terms[n_values + i] = terms[i] * terms[i] - np.float32(1)
+        for cell in range(n_cells):
+            share = shares[entry, cell]
+            if share == 0:
+                continue
+            for side in range(n_sides):
+                first = (((side * n_tiles + tiles[row]) * n_words + word) * n_cells + cell) * length
+                for start in range(0, length, n_values):
+                    for i in range(start, start + in_lanes, LANES):
+                        held, new = load(flat, first + i), multiply(load(terms, i), splat(share))
+                        store(flat, first + i, add(held, new) if n_sides == 1 else maximum(held, new))
+                    for i in range(start + in_lanes, start + n_values):
+                        held_one, new_one = flat[first + i], terms[i] * share
+                        flat[first + i] = held_one + new_one if n_sides == 1 else max(held_one, new_one)
+                share = -share
 
 
 def normalise(regions: Array, power: float) -> Array:

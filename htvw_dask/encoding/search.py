@@ -12,17 +12,17 @@ import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array
-from htvw_dask.encoding.lanes import LANES, add_and_fold, at_least, count_bits, lowest_bit
+from htvw_dask.encoding.lanes import LANES, add, at_least, count_bits, load, lowest_bit, maximum, splat, store
 
 _NEVER = -1e30
 _BLOCK_SCORES = 2**18
 
 
 class Codes(NamedTuple):
-    """The entries of a sparse (points × cells) matrix. Without a topology, a cell is a word."""
+    """The entries of a sparse (points × words) matrix."""
 
     rows: Array  # int32 (n_entries,)
-    cells: Array  # int32 (n_entries,)
+    words: Array  # int32 (n_entries,)
     weights: Array  # float32 (n_entries,)
 
 
@@ -59,8 +59,22 @@ class Scorer:
 def _add_bias(values: Array, bias: Array) -> Array:
     maxima = np.empty((len(values), LANES), np.float32)
     for row in range(len(values)):
-        add_and_fold(values, row * len(bias), bias, maxima[row])
+        largest = splat(-np.inf)
+        for start in range(0, len(bias), LANES):
+            scores = add(load(values, row * len(bias) + start), load(bias, start))
+            store(values, row * len(bias) + start, scores)
+            largest = maximum(largest, scores)
+        store(maxima, row * LANES, largest)
     return maxima
+
+
+@njit(nogil=True, cache=True)
+def _reaching(values: Array, start: int, count: int, floor: np.float32) -> int:
+    """A bit for each of up to 64 scores that is at least `floor`. Long masks make few branches."""
+    mask = 0
+    for shift in range(0, count, LANES):
+        mask |= at_least(load(values, start + shift), splat(floor)) << shift
+    return mask
 
 
 @njit(nogil=True, cache=True)
@@ -74,10 +88,10 @@ def nearest(values: Array, maxima: Array, k: int) -> tuple[Array, Array]:
         floor = np.float32(-np.inf)
         for lane in range(LANES):
             value = maxima[row, lane]
-            enough = count_bits(at_least(maxima, row * LANES, value)) >= k
+            enough = count_bits(at_least(load(maxima, row * LANES), splat(value))) >= k
             floor = max(floor, value if enough else floor)
-        for start in range(0, width, LANES):
-            mask = at_least(values, row * width + start, floor)
+        for start in range(0, width, 64):
+            mask = _reaching(values, row * width + start, min(64, width - start), floor)
             while mask:
                 word = start + lowest_bit(mask)
                 mask &= mask - 1
@@ -110,11 +124,8 @@ def _near_best(values: Array, maxima: Array, reach: np.float32) -> tuple[Array, 
         best = maxima[row, 0]
         for lane in range(1, LANES):
             best = max(best, maxima[row, lane])
-        # Masks of 64 words make a quarter of the unpredictable branches that masks of 16 would.
         for start in range(0, width, 64):
-            mask = 0
-            for shift in range(0, min(64, width - start), LANES):
-                mask |= at_least(values, row * width + start + shift, best - reach) << shift
+            mask = _reaching(values, row * width + start, min(64, width - start), best - reach)
             while mask:
                 word = start + lowest_bit(mask)
                 mask &= mask - 1

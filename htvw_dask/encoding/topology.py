@@ -1,58 +1,101 @@
-"""Move each word's code onto the edges to its related words.
+"""The topology's share of a code: where a point lies along the edges of each of its active words.
 
-    t_j = ⟨x - c_i, c_j - c_i⟩ / L = (s_j - s_i) / L + L/2,   L = |c_j - c_i|
+For word i and the edge of length L to its related word j, from the scores s of the search,
 
-with the scores s that the search has already made. At order p the p - 1 largest positive t_j share
-the code in proportion; with none positive, the largest takes all.
+    t_j = ⟨x - c_i, c_j - c_i⟩ / L = (s_j - s_i) / L + L/2
+    u   = (C + ε v I)^(-1/2) (t - m)
+
+m and C are the mean and covariance of t over the sample, weighted by the word's code |w|. v is the mean
+variance of all edges, and ε = 0.02 + 1 / (1 + Σ|w|). At order p, the p - 1 edges with the largest |u_j|
+are the point's constellation. The word's own cell gets w, each of those edges gets w u_j, and the others 0.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array
+from htvw_dask.encoding.lanes import LANES, add, load, multiply, splat, store, where_above
 from htvw_dask.encoding.search import Codes
+
+RIDGE = 0.02
 
 
 class Topology:
-    def __init__(self, centres: Array, related: Array, order: int) -> None:
-        self.order, self._related = order, related
-        self.n_slots = related.shape[1] if order > 1 else 1
-        lengths = np.linalg.norm(centres[related] - centres[:, None], axis=2)
-        self._lengths = np.where(related >= 0, np.maximum(lengths, 1e-6), 1).astype(np.float32)
+    def __init__(self, related: Array, axes: Array, order: int) -> None:
+        """`axes` (n_words, 1 + cap, cap) takes a word's [1, s_j - s_i, ...] to u."""
+        self.n_cells = 1 + related.shape[1]
+        self._related = np.where(related < 0, np.arange(len(related))[:, None], related).astype(np.int32)
+        self._axes = np.pad(axes.astype(np.float32), ((0, 0), (0, 0), (1, -self.n_cells % LANES)))
+        self._n_kept = order - 1
 
-    def spread(self, codes: Codes, scores: Array) -> Codes:
-        return Codes(
-            *_spread(*codes, scores, self._related, self._lengths, min(self.order - 1, self.n_slots))
-        )
+    def shares(self, codes: Codes, scores: Array) -> Array:
+        """float32 (n_entries, n_cells) padded to whole lanes: the word's own cell, then its edges'."""
+        return _shares(*codes, scores, self._related, self._axes, self._n_kept)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _spread(
-    rows: Array, words: Array, weights: Array, scores: Array, related: Array, lengths: Array, n_edges: int
-) -> tuple[Array, Array, Array]:
-    cap, size = related.shape[1], len(rows) * n_edges
-    out_rows, cells, shares = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
-    along = np.empty(cap, np.float32)
-    count = 0
+@njit(nogil=True, cache=True)
+def _shares(
+    rows: Array, words: Array, weights: Array, scores: Array, related: Array, axes: Array, n_kept: int
+) -> Array:
+    _, n_cells, width = axes.shape
+    shares = np.empty((len(rows), width), np.float32)
     for entry in range(len(rows)):
         row, word = rows[entry], words[entry]
-        for slot in range(cap):
-            other, length = related[word, slot], lengths[word, slot]
-            value = (scores[row, other] - scores[row, word]) / length + np.float32(0.5) * length
-            along[slot] = value if other >= 0 else np.float32(-1e30)
-        first, total = count, np.float32(0)
-        for _ in range(n_edges):
-            best, largest = 0, along[0]
-            for slot in range(1, cap):
-                best = slot if along[slot] > largest else best
-                largest = max(largest, along[slot])
-            if largest <= 0 and count > first:
-                break
-            along[best] = np.float32(-2e30)
-            out_rows[count], cells[count] = row, word * cap + best
-            shares[count] = max(largest, np.float32(1e-20))
-            total += shares[count]
-            count += 1
-        for made in range(first, count):
-            shares[made] *= weights[entry] / total
-    return out_rows[:count], cells[:count], shares[:count]
+        own = scores[row, word]
+        for start in range(0, width, LANES):
+            first = word * n_cells * width + start
+            u = load(axes, first)
+            for cell in range(1, n_cells):
+                gap = scores[row, np.uint32(related[word, cell - 1])] - own
+                u = add(u, multiply(splat(gap), load(axes, first + cell * width)))
+            store(shares, entry * width + start, u)
+    squares = np.empty(width, np.float32)
+    for entry in range(len(rows)):
+        for start in range(0, width, LANES):
+            u = load(shares, entry * width + start)
+            store(squares, start, multiply(u, u))
+        for start in range(0, width, LANES):
+            mine, n_larger = load(squares, start), splat(0)
+            for cell in range(1, n_cells):
+                n_larger = where_above(splat(squares[cell]), mine, add(n_larger, splat(1)), n_larger)
+            share = multiply(load(shares, entry * width + start), splat(weights[entry]))
+            store(shares, entry * width + start, where_above(splat(n_kept), n_larger, share, splat(0)))
+        shares[entry, 0] = weights[entry]
+    return shares
+
+
+def fit_axes(centres: Array, related: Array, sample: Iterable[tuple[Codes, Array]]) -> Array:
+    """float32 (n_words, 1 + cap, cap), from blocks of the sample's codes and Euclidean scores."""
+    (n_words, cap), present = related.shape, related >= 0
+    lengths = np.stack([np.linalg.norm(centres[others] - centres, axis=1) for others in related.T], axis=1)
+    inverses = present / np.maximum(lengths, 1e-12)
+    to_edges = np.concatenate([(present * lengths / 2)[:, None], inverses[:, None] * np.eye(cap)], axis=1)
+    plain = Topology(related, to_edges, 1 + cap)
+    products = np.zeros((n_words, 1 + cap, 1 + cap))
+    for (rows, words, weights), scores in sample:
+        terms = plain.shares(Codes(rows, words, np.ones_like(weights)), scores)
+        _add_products(products, words, np.abs(weights), terms)
+    masses = products[:, 0, 0]
+    products = products / np.maximum(masses, 1e-12)[:, None, None]
+    means = products[:, 0, 1:]
+    covariances = products[:, 1:, 1:] - means[:, :, None] * means[:, None]
+    variance = masses @ np.trace(covariances, axis1=1, axis2=2) / max(masses @ present.sum(axis=1), 1e-12)
+    # The floor holds where every point has a word to itself.
+    variance = max(variance, 1e-4 * np.square(present * lengths).mean(), 1e-12)
+    values, vectors = np.linalg.eigh(covariances)
+    values = np.maximum(values, 0) + variance * (RIDGE + 1 / (1 + masses))[:, None]
+    to_edges[:, 0] -= means
+    whitening = vectors / np.sqrt(values)[:, None] @ vectors.transpose(0, 2, 1)
+    return (to_edges @ whitening * present[:, None]).astype(np.float32)
+
+
+@njit(nogil=True, cache=True)
+def _add_products(products: Array, words: Array, weights: Array, terms: Array) -> None:
+    for entry in range(len(words)):
+        word = words[entry]
+        for a in range(products.shape[1]):
+            scaled = np.float64(weights[entry]) * terms[entry, a]
+            for b in range(products.shape[2]):
+                products[word, a, b] += scaled * terms[entry, b]

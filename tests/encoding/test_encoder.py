@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from htvw_dask.encoding.encoder import Encoder
+from htvw_dask.encoding.encoder import Encoder, encode_together
 from htvw_dask.encoding.spec import EncoderSpec, TopologySpec
 from tests.encoding.samples import METHODS, descriptors, fitted
 
@@ -71,3 +71,22 @@ def test_memory_does_not_grow_with_descriptors_times_words():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10e6
+
+
+def test_one_search_serves_several_encoders():
+    base, photo = fitted(recipe("hard", 1)), descriptors(1000, 1)
+    points = base.reduction.apply(*descriptors(2000))
+    specs = [recipe(method, order) for method in ("hard", "llc", "vlad") for order in (1, 2, 5)]
+    together = encode_together([base.refitted(spec, points, 0) for spec in specs], *photo)
+    for spec, vector in zip(specs, together, strict=True):
+        np.testing.assert_array_equal(vector, fitted(spec).encode(*photo))
+
+
+@every_method
+def test_the_words_own_cells_hold_the_base_encoder(method):
+    base, higher = (
+        fitted(EncoderSpec(method, 20, topology=TopologySpec(order, cap=6))).encode(*descriptors(500, 1))
+        for order in (1, 4)
+    )
+    own = higher.reshape(20, 7, -1)[:, 0].ravel()
+    np.testing.assert_allclose(own / np.linalg.norm(own), base, atol=1e-4)

@@ -1,15 +1,16 @@
-"""Each base encoder against a few lines of its formula, in float64."""
+"""Each encoder against a few lines of its formula, with and without the topology, in float64."""
 
 import numpy as np
 import pytest
+from scipy.linalg import fractional_matrix_power
 from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from scipy.stats import norm
 
-from htvw_dask.encoding import coders, mixture
+from htvw_dask.encoding import coders, mixture, topology
 from htvw_dask.encoding.encoder import SUPER_MASS
-from htvw_dask.encoding.spec import EncoderSpec
+from htvw_dask.encoding.spec import EncoderSpec, TopologySpec
 from tests.encoding.samples import METHODS, descriptors, fitted
 
 PYRAMID = ((1, 1), (2, 3), (3, 1))
@@ -48,10 +49,12 @@ def naive_code(method, x, arrays, k=5):
 
 
 def naive_region(spec, arrays, points, codes):
-    """`codes` is (n, n_words, n_slots)."""
+    """`codes` is (n, n_words, n_cells)."""
 
     def pool(terms):
-        return terms.sum(axis=0) if spec.pooling == "sum" else terms.max(axis=0, initial=0)
+        if spec.pooling == "sum":
+            return terms.sum(axis=0)
+        return terms.max(axis=0, initial=0) + terms.min(axis=0, initial=0)
 
     weights, residuals = codes[..., None], (points[:, None] - arrays["centres"])[:, :, None]
     if spec.method == "vlad":
@@ -59,7 +62,7 @@ def naive_region(spec, arrays, points, codes):
     if spec.method == "super-vector":
         mass = pool(weights)
         joined = np.concatenate([SUPER_MASS * arrays["radius"] * mass, pool(weights * residuals)], axis=-1)
-        return joined / np.sqrt(np.maximum(mass, 1e-30))
+        return joined / np.sqrt(np.maximum(mass[:, :1], 1))
     if spec.method == "fisher":
         z, priors = residuals / np.sqrt(arrays["variances"])[:, None], arrays["priors"][:, None, None]
         first, second = pool(weights * z), pool(weights * (z**2 - 1))
@@ -86,6 +89,52 @@ def test_order_1_is_the_base_encoder(method, pooling, power):
     arrays, points = encoder.arrays(), encoder.reduction.apply(values, frames).astype(float)
     codes = np.array([naive_code(method, x, arrays) for x in points])[..., None]
     expected = naive_vector(spec, arrays, points, frames, codes)
+    np.testing.assert_allclose(encoder.encode(values, frames), expected, atol=2e-4)
+
+
+def naive_coordinates(arrays, sample, sample_codes, points):
+    """u, (n, n_words, cap), from projections made in the descriptors' own space."""
+    centres, fits = arrays["centres"].astype(float), []
+    for centre, others, weights in zip(centres, arrays["related"], np.abs(sample_codes.T), strict=True):
+        edges = centres[others[others >= 0]] - centre
+        edges /= np.linalg.norm(edges, axis=1, keepdims=True)
+        t = (sample - centre) @ edges.T
+        mean, covariance = weights @ t / weights.sum(), np.atleast_2d(np.cov(t.T, aweights=weights, ddof=0))
+        fits.append((edges, mean, covariance, weights.sum()))
+    variance = sum(mass * np.trace(c) for *_, c, mass in fits) / sum(mass * len(c) for *_, c, mass in fits)
+    u = np.zeros((len(points), *arrays["related"].shape))
+    for word, (edges, mean, covariance, mass) in enumerate(fits):
+        ridge = variance * (topology.RIDGE + 1 / (1 + mass)) * np.eye(len(edges))
+        whitening = fractional_matrix_power(covariance + ridge, -0.5).real
+        u[:, word, : len(edges)] = ((points - centres[word]) @ edges.T - mean) @ whitening
+    return u
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("pooling", "shape"),
+    [
+        ("sum", TopologySpec(2)),
+        ("max", TopologySpec(3, cap=4, edges="random")),
+        ("sum", TopologySpec(5, angle=10, cap=17)),
+        ("max", TopologySpec(50, angle=10, cap=16)),
+    ],
+)
+def test_the_topology_follows_its_formula(method, pooling, shape):
+    spec = EncoderSpec(method, 18, topology=shape, pooling=pooling, pyramid=PYRAMID, power=1)
+    sample, (values, frames) = descriptors(300), descriptors(80, 1)
+    encoder = fitted(spec, sample)
+    arrays, sample, points = (
+        encoder.arrays(),
+        *(encoder.reduction.apply(*p) for p in (sample, (values, frames))),
+    )
+    sample_codes, codes = (
+        np.array([naive_code(method, x, arrays) for x in part]) for part in (sample, points)
+    )
+    u = naive_coordinates(arrays, sample, sample_codes, points)
+    u[np.argsort(np.argsort(-np.abs(u))) >= shape.order - 1] = 0
+    shares = codes[..., None] * np.concatenate([np.ones_like(u[..., :1]), u], axis=-1)
+    expected = naive_vector(spec, arrays, points, frames, shares)
     np.testing.assert_allclose(encoder.encode(values, frames), expected, atol=2e-4)
 
 
