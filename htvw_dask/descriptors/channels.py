@@ -5,6 +5,8 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.descriptors.lanes import F, kernel
 
+#: A photo is blank if none of R, G and B spans this many levels.
+MIN_RANGE = 8
 #: The planes of each kind of SIFT, in the order of its values.
 PLANES = {
     "sift": ("grey",),
@@ -25,6 +27,18 @@ _MIXES = {
     "yellow-blue": (6**-0.5, 6**-0.5, -2 * 6**-0.5),
     "intensity": (3**-0.5, 3**-0.5, 3**-0.5),
 }
+
+
+@kernel
+def is_blank(rgb: Array) -> bool:
+    pixels = rgb.reshape(-1, 3)
+    for c in range(3):
+        lowest = highest = pixels[0, c]
+        for value in pixels[:, c]:
+            lowest, highest = min(lowest, value), max(highest, value)
+            if highest - lowest >= MIN_RANGE:
+                return False
+    return True
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from htvw_dask.arrays import Array
-from htvw_dask.descriptors.grid import Grid, grids
+from htvw_dask.descriptors.grid import Grid, dense_patches, grids
 from htvw_dask.descriptors.local import SCALE, Local, nothing, relative_frames
 
 DescriptorType = Literal[
@@ -15,11 +15,9 @@ DescriptorType = Literal[
 ]
 Sampling = Literal["dense", "harris-laplace"]
 
-#: A photo is blank if none of R, G and B spans this many levels.
-MIN_RANGE = 8
 _N_DIMS = {"sift": 128, "hue-sift": 165, "surf": 64, "colour": 96, "gist": 512}
 _N_LAYOUT_DIMS = 12
-_PIXELS_PER_KEYPOINT = 200
+_PIXELS_PER_KEYPOINT = 130
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Photo:
         scales = grids(spec.bins, spec.step, self.height, self.width)
         if not scales:
             return nothing(n_dims(spec))
-        patches = np.concatenate([grid.patches() for grid in scales])
+        patches, frames = dense_patches(spec.bins, spec.step, self.height, self.width)
         n = len(patches)
         values = np.empty((n * (1 + spec.mirror), n_dims(spec)), np.uint8)
         start, described = 0, False
@@ -88,12 +86,11 @@ class Photo:
         if not described:
             return nothing(n_dims(spec))
         self._append(spec, patches, values)
-        frames = relative_frames(patches, self.height, self.width)
+        frames = np.concatenate([frames] * (1 + spec.mirror))
         if spec.mirror:
             from htvw_dask.descriptors.mirror import mirror
 
             mirror(values[:n], spec.type != "colour", spec.colour, values[n:])
-            frames = np.concatenate([frames, frames])
             frames[n:, 0] = 1 - frames[n:, 0]
         return Local(values, frames)
 
@@ -162,9 +159,9 @@ class Photo:
 
     @cached_property
     def _blank(self) -> bool:
-        # Three pixels in a thousand settle it for nearly every photo.
-        samples = (self.rgb[::19, ::19], self.rgb)
-        return all(np.ptp(pixels, axis=(0, 1)).max() < MIN_RANGE for pixels in samples)
+        from htvw_dask.descriptors.channels import is_blank
+
+        return bool(is_blank(self.rgb))
 
     @cached_property
     def _mirrored(self) -> "Photo":

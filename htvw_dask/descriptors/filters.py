@@ -1,6 +1,7 @@
-"""Separable smoothing and gradients of float32 planes. A plane continues past its edge unchanged."""
+"""Separable smoothing of float32 planes, which continue unchanged past their edges, and a quick atan2."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -11,26 +12,30 @@ from htvw_dask.descriptors.lanes import F, kernel, load, spread, store
 @kernel
 def _weigh(source: Array, starts: Array, taps: Array, out: Array, at: int, n: int) -> None:
     """out[at + x] = Σ taps[k] · source[starts[k] + x] for x < n, on flat arrays."""
-    if n < 32:
+    if n < 16:
         for x in range(n):
             value = F(0)
             for k in range(len(taps)):
                 value += taps[k] * source[starts[k] + x]
             out[at + x] = value
         return
-    for block in range(0, n, 32):
-        x = min(block, n - 32)
+    for x in range(0, n - 63, 64):
         a = b = c = d = spread(0)
         for k in range(len(taps)):
             tap, i = spread(taps[k]), starts[k] + x
             a = a + tap * load(source, i)
-            b = b + tap * load(source, i + 8)
-            c = c + tap * load(source, i + 16)
-            d = d + tap * load(source, i + 24)
+            b = b + tap * load(source, i + 16)
+            c = c + tap * load(source, i + 32)
+            d = d + tap * load(source, i + 48)
         store(out, at + x, a)
-        store(out, at + x + 8, b)
-        store(out, at + x + 16, c)
-        store(out, at + x + 24, d)
+        store(out, at + x + 16, b)
+        store(out, at + x + 32, c)
+        store(out, at + x + 48, d)
+    for rest in range(n // 64 * 64, n, 16):
+        x, a = min(rest, n - 16), spread(0)
+        for k in range(len(taps)):
+            a = a + spread(taps[k]) * load(source, starts[k] + x)
+        store(out, at + x, a)
 
 
 @kernel
@@ -54,11 +59,16 @@ def convolve(image: Array, taps: Array) -> Array:
     return out
 
 
+@cache
+def _gaussian(sigma: float) -> Array:
+    radius = math.ceil(3 * sigma)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return (taps / taps.sum()).astype(F)
+
+
 def smooth(image: Array, sigma: float) -> Array:
     """Gaussian blur, cut at 3σ, of a plane (height, width) or of (height, width, n_channels)."""
-    radius = math.ceil(3 * sigma)
-    taps = [math.exp(-0.5 * (i / sigma) ** 2) for i in range(-radius, radius + 1)]
-    return convolve(np.atleast_3d(image), np.array(taps, F) / F(sum(taps))).reshape(image.shape)
+    return convolve(image.reshape(*image.shape[:2], -1), _gaussian(sigma)).reshape(image.shape)
 
 
 @kernel
@@ -70,18 +80,3 @@ def eighths(dx: float, dy: float) -> float:
     angle = F(2) - angle if ay > ax else angle
     angle = F(4) - angle if dx < 0 else angle
     return F(8) - angle if dy < 0 else angle
-
-
-@kernel
-def polar_gradient(plane: Array, y: int, lengths: Array, angles: Array) -> None:
-    """Row y's gradient by central differences (one-sided at the edges), as lengths and eighths (width,)."""
-    height, width = plane.shape
-    row, above, below = plane[y], plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
-    for x in range(width - 2):
-        lengths[x + 1] = F(0.5) * (row[x + 2] - row[x])
-    lengths[0], lengths[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
-    half = F(0.5) if 0 < y < height - 1 else F(1)
-    for x in range(width):
-        dx, dy = lengths[x], half * (below[x] - above[x])
-        lengths[x] = np.sqrt(dx * dx + dy * dy)
-        angles[x] = eighths(dx, dy)

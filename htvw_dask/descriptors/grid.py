@@ -6,11 +6,13 @@ whose pitch is gcd(size, step), and a cell is computed once for all the patches 
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from htvw_dask.arrays import Array
+from htvw_dask.descriptors.local import relative_frames
 
 
 class Grid(NamedTuple):
@@ -33,14 +35,6 @@ class Grid(NamedTuple):
         rows, columns = np.arange(self.n_rows) * (hop * n_nodes_across), np.arange(self.n_columns) * hop
         return np.add.outer(rows, columns).ravel()
 
-    def patches(self) -> Array:
-        """float32 (n_patches, 4): x, y, side and an angle of 0."""
-        patches = np.zeros((self.n_rows, self.n_columns, 4), np.float32)
-        patches[..., 0] = np.arange(self.n_columns) * self.step + 1.5 * self.size
-        patches[..., 1] = np.arange(self.n_rows)[:, None] * self.step + 1.5 * self.size
-        patches[..., 2] = 4 * self.size
-        return patches.reshape(-1, 4)
-
 
 def grids(sizes: tuple[int, ...], step: int, height: int, width: int) -> list[Grid]:
     """A grid for each cell size that fits."""
@@ -49,3 +43,17 @@ def grids(sizes: tuple[int, ...], step: int, height: int, width: int) -> list[Gr
         for size in sizes
         if 3 * size < min(height, width)
     ]
+
+
+@lru_cache(maxsize=8)
+def dense_patches(sizes: tuple[int, ...], step: int, height: int, width: int) -> tuple[Array, Array]:
+    """All grids' upright patches (n, 4) and their frames (n, 3), shared by photos of one shape."""
+    parts = []
+    for grid in grids(sizes, step, height, width):
+        part = np.zeros((grid.n_rows, grid.n_columns, 4), np.float32)
+        part[..., 0] = np.arange(grid.n_columns) * step + 1.5 * grid.size
+        part[..., 1] = np.arange(grid.n_rows)[:, None] * step + 1.5 * grid.size
+        part[..., 2] = 4 * grid.size
+        parts.append(part.reshape(-1, 4))
+    patches = np.concatenate(parts)
+    return patches, relative_frames(patches, height, width)

@@ -1,7 +1,7 @@
-"""Eight float32 lanes as one numba value, with ``+``, ``-`` and ``*`` lane by lane.
+"""Sixteen float32 lanes as one numba value, with ``+``, ``-`` and ``*`` lane by lane.
 
-An orientation histogram is exactly one such value, which LLVM's loop vectoriser does not find by
-itself. Only generic LLVM vector instructions are emitted, so any CPU runs them at its own width.
+Two orientation histograms are exactly one such value, which LLVM's loop vectoriser does not find
+by itself. Only generic LLVM vector instructions are emitted, so any CPU runs them at its own width.
 Offsets count items from the start of a C-contiguous array and are not checked.
 
 numba's cache does not notice a change here: delete this package's ``__pycache__`` after one.
@@ -25,7 +25,7 @@ F: Any = np.float32
 
 _FLAGS = ("contract", "nnan", "nsz")
 _INT = ir.IntType(32)
-_FLOATS, _INTS, _BYTES = (ir.VectorType(item, 8) for item in (ir.FloatType(), _INT, ir.IntType(8)))
+_FLOATS, _INTS, _BYTES = (ir.VectorType(item, 16) for item in (ir.FloatType(), _INT, ir.IntType(8)))
 
 
 class Lanes(types.Type):
@@ -60,6 +60,26 @@ def _load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def _load_halves(_: Any, array: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(ir.FloatType(), 8)
+        addresses = (_address(context, builder, signature, (args[0], at), half) for at in args[1:])
+        return builder.shuffle_vector(
+            *(builder.load(at, align=4) for at in addresses), _INTS(list(range(16)))
+        )
+
+    return (_LANES(array, types.intp, types.intp), emit) if _holds(array, types.float32) else None
+
+
+@intrinsic
+def _halves(_: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, _INTS([*range(8), *range(24, 32)]))
+
+    return _LANES(_LANES, _LANES), emit
+
+
+@intrinsic
 def _store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, _FLOATS), align=4)
@@ -78,7 +98,7 @@ def _store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 def _spread(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(_FLOATS(ir.Undefined), args[0], _INT(0))
-        return builder.shuffle_vector(first, first, _INTS([0] * 8))
+        return builder.shuffle_vector(first, first, _INTS([0] * 16))
 
     return _LANES(types.float32), emit
 
@@ -87,8 +107,8 @@ def _spread(_: Any, value: Any) -> Any:
 def _total(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = args[0]
-        for bit in (4, 2, 1):
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ bit for i in range(8)])))
+        for bit in (8, 4, 2, 1):
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ bit for i in range(16)])))
         return builder.extract_element(sums, _INT(0))
 
     return types.float32(_LANES), emit
@@ -97,16 +117,17 @@ def _total(_: Any, value: Any) -> Any:
 def _unary(name: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f32"), args)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32"), args)
 
     return intrinsic(lambda _, value: (_LANES(_LANES), emit))
 
 
-def _choice(comparison: str) -> Any:
+@intrinsic
+def _least(_: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(comparison, *args), *args)
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
 
-    return intrinsic(lambda _, a, b: (_LANES(_LANES, _LANES), emit))
+    return _LANES(_LANES, _LANES), emit
 
 
 def _define(symbol: Any, instruction: Callable[..., Any]) -> None:
@@ -121,8 +142,10 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 
 load: Any = _load  # (array, offset)
+load_halves: Any = _load_halves  # (array, offset, offset): eight lanes from each
+halves: Any = _halves  # (a, b): the first eight lanes of a and the last eight of b
 store: Any = _store  # (array, offset, lanes); into uint8 it truncates, and lanes must lie in [0, 256)
 spread: Any = _spread  # one number in every lane
 total: Any = _total  # the sum of the lanes
 absolute, square_root = _unary("fabs"), _unary("sqrt")
-least, greatest = _choice("<"), _choice(">")
+least: Any = _least

@@ -1,3 +1,5 @@
+import colorsys
+
 import numpy as np
 import pytest
 
@@ -32,7 +34,7 @@ def naive_sift(smoothed, centres, size, root):
     return np.minimum(255, 512 * np.array(rows))
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 50), (40, 5), (21, 33), (9, 20, 3)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 50), (40, 5), (21, 33), (5, 150), (9, 20, 3)])
 @pytest.mark.parametrize("sigma", [0.4, 2.5])
 def test_smoothing_is_a_gaussian(shape, sigma):
     image = np.random.default_rng(0).random(shape, np.float32)
@@ -88,12 +90,10 @@ def test_dense_sift_agrees_with_vlfeat(size, step):
 
 
 def test_planes_follow_their_formulas():
-    from matplotlib.colors import rgb_to_hsv
-
     rgb = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
     rgb[0, :3] = [[0, 0, 0], [9, 9, 9], [255, 255, 0]]
     r, g, b = np.moveaxis(rgb.astype(float), 2, 0)
-    hue, saturation, value = np.moveaxis(255 * rgb_to_hsv(rgb / 255), 2, 0)
+    hue, saturation, value = 255 * np.array(np.vectorize(colorsys.rgb_to_hsv)(r / 255, g / 255, b / 255))
     o1, o2, share = (r - g) / 2**0.5, (r + g - 2 * b) / 6**0.5, 255 / (r + g + b + 3)
     expected = {
         **{"grey": grey(rgb), "red": r, "green": g, "blue": b},
