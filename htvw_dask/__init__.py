@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from htvw_dask.errors import HtvwError, InputError
 
 if TYPE_CHECKING:
+    from htvw_dask.estimators.classifier import ConceptClassifier
+    from htvw_dask.estimators.eigenmaps import GraphEigenmaps
+    from htvw_dask.estimators.words import VisualWords
     from htvw_dask.evaluation import evaluate
     from htvw_dask.exporting import export
     from htvw_dask.pipeline import run
@@ -18,9 +21,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ConceptClassifier",
+    "GraphEigenmaps",
     "HtvwError",
     "InputError",
     "Result",
+    "VisualWords",
     "__version__",
     "evaluate",
     "export",
@@ -30,6 +36,9 @@ __all__ = [
 ]
 
 _MODULES = {
+    "ConceptClassifier": "estimators.classifier",
+    "GraphEigenmaps": "estimators.eigenmaps",
+    "VisualWords": "estimators.words",
     "Result": "results",
     "evaluate": "evaluation",
     "predict": "prediction",

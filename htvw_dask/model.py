@@ -12,9 +12,9 @@ from htvw_dask.features.derived import Documents, load_derived
 from htvw_dask.features.visual import describe_photo, load_visual
 from htvw_dask.graph.eigenmaps import EdgeRule, Eigenmap, coordinates
 from htvw_dask.graph.projection import Projection
+from htvw_dask.half import from_half, to_half
 from htvw_dask.heads import Head, decide, route
 from htvw_dask.io import files, store
-from htvw_dask.io.matrix import from_half, to_half
 from htvw_dask.settings.recipes import TagsRecipe, TopicsRecipe, WordsRecipe
 from htvw_dask.settings.schema import Settings
 

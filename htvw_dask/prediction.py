@@ -2,9 +2,6 @@
 
 import json
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,10 +13,9 @@ from htvw_dask.io.photos import read_photo, stamp
 from htvw_dask.model import NOTHING_TO_GO_ON, Model, load_model, read_description
 from htvw_dask.progress import Journal
 from htvw_dask.results import Result, write_tables
-from htvw_dask.tasks import InlineRunner, Photo, PhotoTask, Runner
+from htvw_dask.runners import open_runner
+from htvw_dask.tasks import Photo, PhotoTask
 
-#: Up to this many photos, starting workers would take longer than the work.
-MAX_INLINE = 200
 PHOTOS_AT_ONCE = 32
 
 
@@ -50,19 +46,6 @@ def _predict(photos: list[Photo], folder: str, settings: str, n_heads: int) -> l
             for number, *own in zip(vectors, *scored, strict=True):
                 results[number] = own
     return results
-
-
-@contextmanager
-def _runner(scheduler: str | None, workers: int | None, n_photos: int, journal: Journal) -> Iterator[Runner]:
-    distributed = sys.modules.get("distributed")
-    has_client = distributed is not None and distributed.client._get_global_client() is not None
-    if scheduler is None and workers is None and n_photos <= MAX_INLINE and not has_client:
-        yield InlineRunner(journal)
-        return
-    from htvw_dask.cluster import ClusterRunner, connect
-
-    with connect(scheduler, workers) as client:
-        yield ClusterRunner(client, journal)
 
 
 def predict(
@@ -99,7 +82,11 @@ def predict(
         PhotoTask(_predict, photos[start : start + size], *model) for start in range(0, len(photos), size)
     ]
     try:
-        with _runner(scheduler, workers, len(photos), journal) as runner, journal.stage("annotate"):
+        locations = [photo.location for photo in photos]
+        with (
+            open_runner(scheduler, workers, journal, locations, model[0]) as runner,
+            journal.stage("annotate"),
+        ):
             journal.worked()
             results = [result for part in runner.run(tasks) for result in part]
     except DamagedError as error:

@@ -12,8 +12,8 @@ from htvw_dask.io.rows import Row
 from htvw_dask.model import FORMAT_VERSION
 
 if TYPE_CHECKING:
-    from htvw_dask.stages.annotate import Annotated
     from htvw_dask.stages.job import Job
+    from htvw_dask.stages.sequence import Outcome
 
 _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn", "scipy", "zarr"
 
@@ -45,14 +45,8 @@ def write_tables(
     write_photos(files.join(out, "photos.csv"), zip(paths, reasons, strict=True))
 
 
-def write_run(
-    job: "Job",
-    out: str,
-    rows: Sequence[Row],
-    reasons: Sequence[str],
-    annotated: "Annotated",
-    facts: dict[str, Any],
-) -> Result:
+def write_run(job: "Job", out: str, rows: Sequence[Row], outcome: "Outcome") -> Result:
+    annotated, reasons = outcome.annotated, outcome.reasons
     write_tables(out, rows, reasons, annotated.concepts, annotated.scores, annotated.annotations())
     write_origins(files.join(out, ORIGINS), annotated.rows)
     files.write_json(files.join(out, "metrics.json"), annotated.metrics, indent=1)
@@ -65,7 +59,7 @@ def write_run(
         "photos": {"scored": n_scored, "skipped": len(rows) - n_scored},
         "thresholds": dict(zip(annotated.concepts, annotated.thresholds.tolist(), strict=True)),
         "notices": job.journal.notices,
-        **facts,
+        **outcome.facts,
         "store": sorted(job.used),
     }
     files.write_json(files.join(out, "run.json"), description, indent=1)

@@ -18,12 +18,14 @@ import numpy as np
 from scipy import sparse
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.graph.neighbours import nearest
+from htvw_dask.graph.cells import Cells
+from htvw_dask.graph.neighbours import TwoWaySearch, unpack
 
 #: A vector whose eigenvalue is below this follows no structure of the graph, and cannot be extended.
 MIN_EIGENVALUE = 1e-3
 MIN_WEIGHT = 1e-3
 MIN_LANDMARK_NEIGHBOURS = 10
+EDGES_AT_ONCE = 800_000
 
 
 @dataclass(frozen=True)
@@ -78,32 +80,37 @@ class Eigenmap:
             self, values=values, vectors=vectors, degrees=self.degrees[kept], reach=self.reach[kept]
         )
 
-    def extend(self, queries: Array, points: Array) -> Array:
-        """Coordinates for new (m, d) points, given the nodes' own. A row of zeros gets zeros."""
-        k = min(max(round(self.k * len(points) / self.n_nodes), MIN_LANDMARK_NEIGHBOURS), self.k, len(points))
+    def extend(self, queries: Array, points: Array | Cells) -> Array:
+        """Coordinates for new (m, d) points, given the nodes' own or their cells. Zeros get zeros."""
+        n_points = len(self.degrees)
+        k = min(max(round(self.k * n_points / self.n_nodes), MIN_LANDMARK_NEIGHBOURS), self.k, n_points)
         result = np.zeros((len(queries), len(self.values)), np.float32)
         present = np.flatnonzero(queries.any(axis=1))
         scaled = self.vectors / np.sqrt(self.degrees)[:, None]
-        for start in range(0, len(present), 256):
-            rows = present[start : start + 256]
+        step = max(EDGES_AT_ONCE // max(k, 100), 1)
+        for start in range(0, len(present), step):
+            rows = present[start : start + step]
             edges = self._join(queries[rows], points, k) * (self.k / k)
             result[rows] = edges @ scaled / np.sqrt(edges.sum(axis=1))[:, None]
         return result / np.maximum(self.values, MIN_EIGENVALUE)
 
-    def _join(self, queries: Array, points: Array, k: int) -> sparse.csr_array:
-        similarities = queries @ points.T
-        numbers, _ = nearest(queries, points, k)
-        each = np.arange(len(queries))
-        joined = np.zeros(similarities.shape, bool)
-        joined[each[:, None], numbers] = True
-        listed_by_node = similarities > self.reach
-        if self.rule.symmetry == "union":
-            joined |= listed_by_node
+    def _join(self, queries: Array, points: Array | Cells, k: int) -> sparse.csr_array:
+        union = self.rule.symmetry == "union"
+        search = TwoWaySearch(queries, k, self.reach if union else np.full_like(self.reach, np.inf))
+        if isinstance(points, Cells):
+            points.offer(search)
         else:
-            joined &= similarities >= self.reach
-        joined[each, numbers[:, 0]] = True
-        weights = self.rule.weigh(similarities[joined], self.width)
-        return sparse.csr_array((weights, np.nonzero(joined)), shape=joined.shape)
+            search.scan(points[: len(self.degrees)], np.arange(len(self.degrees)))
+        numbers, similarities = unpack(search.keys())
+        if union:
+            own = similarities <= self.reach[numbers]  # the others are in the search's listing already
+        else:
+            own = (similarities >= self.reach[numbers]) | (np.arange(k) == 0)
+        own &= numbers >= 0
+        pieces = [(np.nonzero(own)[0], numbers[own], similarities[own]), *search.listing]
+        rows, columns, values = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        shape = len(queries), len(self.degrees)
+        return sparse.csr_array((self.rule.weigh(values, self.width), (rows, columns)), shape=shape)
 
     def arrays(self) -> dict[str, Array]:
         sizes = np.array([self.k, self.width, self.n_nodes])

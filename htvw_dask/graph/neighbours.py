@@ -22,11 +22,11 @@ _TILE = 512, 2048
 
 
 @njit(nogil=True, cache=True)
-def _offer(heaps: Array, similarities: Array, query_ids: Array, point_ids: Array) -> None:
-    """Push each row of similarities into that query's min-heap of keys."""
+def _offer(heaps: Array, query_ids: Array, chosen: Array, similarities: Array, point_ids: Array) -> None:
+    """Push each row of similarities into the min-heap of keys of that one of the chosen queries."""
     k = heaps.shape[1]
-    for q in range(len(query_ids)):
-        heap, row, query = heaps[q], similarities[q], query_ids[q]
+    for q in range(len(chosen)):
+        heap, row, query = heaps[chosen[q]], similarities[q], query_ids[chosen[q]]
         floor = np.float32(((heap[0] >> _SHIFT) - _OFFSET) / _SCALE)
         for p in range(len(row)):
             if row[p] < floor or point_ids[p] == query:
@@ -55,24 +55,42 @@ class Search:
     """Collects the neighbours of some queries from the blocks of points that it is shown."""
 
     def __init__(self, queries: Array, query_ids: Array, k: int) -> None:
-        self._queries, self._ids = queries, query_ids.astype(np.int64)
+        self.queries, self.k, self._ids = queries, k, query_ids.astype(np.int64)
         self._heaps = np.zeros((len(queries), k), np.int64)
 
     def scan(self, points: Array, point_ids: Array, among: Array | None = None) -> None:
         """Offer the points to every query, or to the queries at the positions `among`."""
         point_ids = point_ids.astype(np.int64)
-        among = np.arange(len(self._queries)) if among is None else among
+        among = np.arange(len(self.queries)) if among is None else among
         for q in range(0, len(among), _TILE[0]):
             chosen = among[q : q + _TILE[0]]
-            heaps, queries = self._heaps[chosen], self._queries[chosen]
+            queries = self.queries[chosen]
             for p in range(0, len(points), _TILE[1]):
                 tile = slice(p, p + _TILE[1])
-                _offer(heaps, queries @ points[tile].T, self._ids[chosen], point_ids[tile])
-            self._heaps[chosen] = heaps
+                self._see(chosen, queries @ points[tile].T, point_ids[tile])
+
+    def _see(self, chosen: Array, similarities: Array, point_ids: Array) -> None:
+        _offer(self._heaps, self._ids, chosen, similarities, point_ids)
 
     def keys(self) -> Array:
         """(n_queries, k), the nearest first."""
         return -np.sort(-self._heaps, axis=1)
+
+
+class TwoWaySearch(Search):
+    """Also collects the points that would list a query: those it is more similar to than their `reach`."""
+
+    def __init__(self, queries: Array, k: int, reach: Array) -> None:
+        super().__init__(queries, np.full(len(queries), -1), k)
+        self._reach = reach
+        #: In pieces: the queries' positions, the points' numbers, and their similarities.
+        self.listing: list[tuple[Array, Array, Array]] = []
+
+    def _see(self, chosen: Array, similarities: Array, point_ids: Array) -> None:
+        super()._see(chosen, similarities, point_ids)
+        found = np.flatnonzero(similarities > self._reach[point_ids])
+        rows, columns = np.divmod(found, len(point_ids))
+        self.listing.append((chosen[rows], point_ids[columns], similarities.ravel()[found]))
 
 
 def unpack(keys: Array) -> tuple[Array, Array]:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from htvw_dask.arrays import Array, Rows, stack
+from htvw_dask.half import from_half, to_half
 from htvw_dask.io import files, store
-from htvw_dask.io.half import from_half, to_half
 
 
 def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: bool = False) -> None:

@@ -7,18 +7,21 @@ from errno import ELOOP, ENAMETOOLONG
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.io import files
+from htvw_dask.io.retry import StorageError
 
 MAX_FILE_BYTES = 2 * 2**30
 
 
 @contextmanager
-def _blaming_the_file() -> Iterator[None]:
+def _blaming_the_file(location: str) -> Iterator[None]:
     """Any other error is the storage's. It is tried again, and never recorded against the photo."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
         raise PhotoError("the file is missing") from error
     except PermissionError as error:
+        if files.is_url(location):  # an expired key looks the same, and would have every photo skipped
+            raise StorageError(f"{location}: the storage refuses to give it: {error}") from None
         raise PhotoError("no permission to read the file") from error
     except OSError as error:
         if error.errno in (ELOOP, ENAMETOOLONG):
@@ -29,7 +32,7 @@ def _blaming_the_file() -> Iterator[None]:
 def stamp(location: str) -> str:
     """Changes whenever the file does. Raises PhotoError if it cannot be a photo."""
     fs, path = files.filesystem(location)
-    with _blaming_the_file():
+    with _blaming_the_file(location):
         info = fs.info(path)
     if info["type"] != "file":
         raise PhotoError("it is a folder" if info["type"] == "directory" else "it is not an ordinary file")
@@ -39,7 +42,7 @@ def stamp(location: str) -> str:
 
 
 def read_photo(location: str) -> bytes:
-    with _blaming_the_file():
+    with _blaming_the_file(location):
         return files.read_bytes(location)
 
 

@@ -4,6 +4,7 @@ The record is written last and holds each array's CRC-32, because Zarr reads a m
 An object without a record does not exist. One that contradicts its record raises DamagedError.
 """
 
+import asyncio
 import hashlib
 import json
 import zlib
@@ -13,11 +14,14 @@ from typing import Any
 
 import numpy as np
 import zarr
-from zarr.storage import FsspecStore, LocalStore
+from zarr.abc.buffer import Buffer
+from zarr.buffer import default_buffer_prototype
+from zarr.storage import MemoryStore
 
 from htvw_dask.arrays import Array
 from htvw_dask.errors import DamagedError
 from htvw_dask.io import files
+from htvw_dask.io.retry import is_storage_error
 
 RECORD = "record.json"
 CHUNK_BYTES = 64 * 2**20
@@ -36,14 +40,28 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=plain, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _zarr_store(url: str, *, read_only: bool) -> Any:
-    if files.is_url(url):
-        return FsspecStore.from_url(url, {"use_listings_cache": False}, read_only=read_only)
-    return LocalStore(url, read_only=read_only)
+class _Folder(MemoryStore):
+    """One array's files, through `files`, so that they are retried and replaced whole.
+
+    It lists and deletes nothing. A task that runs twice, as after a lost worker, thus never takes a
+    finished array away from its readers.
+    """
+
+    def __init__(self, url: str, *, read_only: bool) -> None:
+        super().__init__(read_only=read_only)
+        self._url = url
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Buffer:
+        data = await asyncio.to_thread(files.read_bytes, files.join(self._url, key))
+        return default_buffer_prototype().buffer.from_bytes(data)
+
+    async def set(self, key: str, value: Buffer, byte_range: Any = None) -> None:
+        await asyncio.to_thread(files.write_bytes, files.join(self._url, key), value.as_numpy_array().data)
 
 
 def _checksum(array: Array) -> int:
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+    """An empty array has only its shape to get wrong."""
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data if array.size else str(array.shape).encode())
 
 
 def write(url: str, arrays: Mapping[str, Array], meta: Meta | None = None) -> None:
@@ -54,7 +72,7 @@ def write(url: str, arrays: Mapping[str, Array], meta: Meta | None = None) -> No
         if array.nbytes > CHUNK_BYTES:
             chunks[0] = -(-len(array) // -(-array.nbytes // CHUNK_BYTES))
         zarr.create_array(
-            _zarr_store(files.join(url, name), read_only=False),
+            _Folder(files.join(url, name), read_only=False),
             data=array,
             chunks=tuple(chunks),
             compressors=None,
@@ -73,7 +91,7 @@ def _record(url: str) -> Meta:
         record = files.read_json(files.join(url, RECORD))
         content = {"arrays": record["arrays"], "meta": record["meta"]}
         sealed = record["seal"] == fingerprint(content)
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
         raise DamagedError(url, "its record is missing or unreadable") from error
     if not sealed:
         raise DamagedError(url, "its record was changed")
@@ -102,14 +120,31 @@ def read(url: str, names: Iterable[str] | None = None) -> dict[str, Array]:
     arrays = {}
     for name in checksums if names is None else names:
         try:
-            source = _zarr_store(files.join(url, name), read_only=True)
+            source = _Folder(files.join(url, name), read_only=True)
             array = np.asarray(zarr.open_array(source, mode="r", zarr_format=3)[...], order="C")
-        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        except Exception as error:  # Zarr raises many types for damaged meta data
+            missing = isinstance(error, FileNotFoundError)
+            if isinstance(error, MemoryError) or (is_storage_error(error) and not missing):
+                raise
             raise DamagedError(url, f"its array {name} is missing or unreadable") from error
         if _checksum(array) != checksums[name]:
             raise DamagedError(url, f"its array {name} fails its checksum")
         arrays[name] = array
     return arrays
+
+
+def is_whole(url: str) -> bool:
+    try:
+        for name in _record(url)["arrays"]:
+            read(url, [name])
+    except DamagedError:
+        return False
+    return True
+
+
+def drop(url: str) -> None:
+    """Make an object not exist. Its other files are overwritten when it is computed again."""
+    files.remove(files.join(url, RECORD))
 
 
 def copy(source: str, target: str) -> None:

@@ -37,6 +37,8 @@ class Graph(Section):
     scaling: Literal["unit", "raw"] = "unit"
     projection: Annotated[int, Field(ge=2, le=256)] = 256
     landmarks: Annotated[int, Field(ge=10, le=20_000)] = 20_000
+    max_exact: Count = 40_000
+    max_edges: Annotated[int, Field(ge=1000)] = 10_000_000
 
 
 class SameClass(Section):
@@ -55,6 +57,7 @@ class Learner(Section):
     stacking: bool = False
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     same_class: SameClass = SameClass()
+    max_rows: Annotated[int, Field(ge=10)] = 10_000
 
 
 class Resources(Section):

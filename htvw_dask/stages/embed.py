@@ -1,11 +1,15 @@
-"""Embed: the Laplacian eigenmaps of each graph, one task for each number of neighbours."""
+"""Embed: the Laplacian eigenmaps of each graph, one task for each number of neighbours.
+
+Items that are no nodes of their graph get their coordinates by Nyström's extension, in blocks on the workers.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from htvw_dask.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap
+from htvw_dask.graph.cells import Cells
+from htvw_dask.graph.eigenmaps import EdgeRule, Eigenmap, coordinates, fit_eigenmap
 from htvw_dask.graph.neighbours import unpack
 from htvw_dask.heads import Term
 from htvw_dask.io import files, store
@@ -14,6 +18,8 @@ from htvw_dask.settings.schema import Graph as GraphSettings
 from htvw_dask.stages.derive import Views
 from htvw_dask.stages.graph import Graph, capped
 from htvw_dask.stages.job import Job
+
+EXTENDED_A_TASK = 32_000
 
 
 @dataclass
@@ -34,12 +40,23 @@ def _solve(url: str, graph: Graph, k: int, n_dims: int, rule: EdgeRule, seed: in
 
 def _place(url: str, rows: range, graph: Graph, solved: str, settings: GraphSettings) -> None:
     """From nodes to items; those without the feature get zeros."""
-    arrays = store.read(solved, ["vectors", "values"])
-    present = graph.points.present[rows.start : rows.stop]
+    eigenmap = Eigenmap.from_arrays(EdgeRule(settings.weights, settings.symmetry), store.read(solved))
+    present = np.flatnonzero(graph.points.present[rows.start : rows.stop])
     first = int(graph.points.present[: rows.start].sum())
-    block = np.zeros((len(rows), len(arrays["values"])), np.float32)
-    block[present] = arrays["vectors"][first : first + present.sum()]
-    write_block(url, coordinates(block, arrays["values"], settings.scaling))
+    own = eigenmap.vectors[first : first + len(present)]
+    block = np.zeros((len(rows), len(eigenmap.values)), np.float32)
+    block[present[: len(own)]] = own
+    if (outside := present[len(own) :]).size:
+        nodes = Cells(**store.read(graph.cells)) if graph.cells else graph.points.take(graph.nodes())
+        block[outside] = eigenmap.extend(graph.points.take(rows.start + outside), nodes)
+    write_block(url, coordinates(block, eigenmap.values, settings.scaling))
+
+
+def _ranges(job: Job, graph: Graph, n_dims: int) -> list[range]:
+    n_rows = graph.points.n_rows
+    if graph.n_outside:
+        return job.ranges(n_rows, 12 * n_dims + 8 * graph.points.n_dims, max(2, n_rows // EXTENDED_A_TASK))
+    return job.ranges(n_rows, 8 * n_dims, 1)
 
 
 def embed(job: Job, features: Views, graphs: Mapping[str, Graph]) -> Embedding:
@@ -58,13 +75,14 @@ def embed(job: Job, features: Views, graphs: Mapping[str, Graph]) -> Embedding:
         result.candidates[name] = [Term(name, k, n_dims) for k in ks for n_dims in dims]
         for k in ks:
             for graph in own:
-                url = job.url("eigenmaps", graph.points.fingerprint, k, dims[-1], rule.weights, rule.symmetry)
+                lists = graph.name if graph.cells or graph.n_outside else graph.points.fingerprint
+                url = job.url("eigenmaps", lists, k, dims[-1], rule.weights, rule.symmetry)
                 calls.append((url, graph, k, dims[-1], rule, seed))
                 owners.append(Term(name, k).source)
 
     metas = job.ensure(_solve, calls)
     plans = [
-        (files.join(url, settings.scaling), job.ranges(g.points.n_rows, 8 * n_dims, 1), (g, url, settings))
+        (files.join(url, settings.scaling), _ranges(job, g, n_dims), (g, url, settings))
         for url, g, _, n_dims, *_ in calls
     ]
     for source, call, meta, matrix in zip(owners, calls, metas, job.matrices(_place, plans), strict=True):

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from htvw_dask.arrays import Array
+from htvw_dask.arrays import NEGATIVE, POSITIVE, Array, Rows, stack
 from htvw_dask.heads import Term
 from htvw_dask.io import store
 from htvw_dask.learning.same_class import SameClassSpec, fit_same_class
-from htvw_dask.stages.gather import Gathered
+from htvw_dask.stages.gather import Gathered, RowBlocks
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,52 @@ def fit_concepts(url: str, design: SameClassDesign, concepts: range) -> None:
                 held_out[number, held] = model.decision({name: rows[held] for name, rows in inputs.items()})
             else:
                 arrays |= {f"cost{number}_{name}": array for name, array in model.arrays().items()}
+    store.write(url, arrays)
+
+
+def _sample(labels: Array, n_rows: int) -> Array:
+    """About `n_rows`: the first, a random sample, and some positives and negatives of each concept."""
+    if len(labels) <= n_rows:
+        return np.arange(len(labels))
+    n_each = max(n_rows // (4 * labels.shape[1]), 1)
+    own = [np.flatnonzero(column == value)[:n_each] for column in labels.T for value in (POSITIVE, NEGATIVE)]
+    return np.unique(np.concatenate([np.arange(n_rows // 2), *own]))
+
+
+def _take(blocks: RowBlocks, rows: Array) -> list[Rows]:
+    taken, start = [], 0
+    for parts in blocks():
+        stop = start + parts[0].shape[0]
+        taken.append([part[rows[(start <= rows) & (rows < stop)] - start] for part in parts])
+        start = stop
+    return [stack(list(pieces)) for pieces in zip(*taken, strict=True)]
+
+
+def fit_sampled(url: str, design: SameClassDesign, concepts: range, n_rows: int) -> None:
+    """Like `fit_concepts`, but each fit sees a sample of its rows, and the held-out ones pass in blocks."""
+    known = store.read(design.training)
+    labels, folds, names = known["labels"], known["folds"], list(design.views)
+    held_out = np.zeros((len(design.costs), len(labels), len(concepts)), np.float32)
+    arrays = {"held_out": held_out}
+    for view in range(int(folds.max()) + 2):
+        if not (seen := np.flatnonzero(folds != view)).size:
+            continue
+        blocks = RowBlocks([Term(n) for n in names], [design.views[n][view] for n in names], "unit", 0)
+        rows = seen[_sample(labels[seen][:, concepts], n_rows)]
+        own = dict(zip(names, _take(blocks, rows), strict=True))
+        specs = [replace(design.spec, c=c) for c in design.costs]
+        models = [fit_same_class(spec, own, labels[rows], concepts, design.seed) for spec in specs]
+        del own
+        if len(seen) == len(labels):
+            for number, model in enumerate(models):
+                arrays |= {f"cost{number}_{name}": array for name, array in model.arrays().items()}
+            continue
+        start = 0
+        for parts in blocks():
+            held = np.flatnonzero(folds[start : start + parts[0].shape[0]] == view)
+            inputs = {name: part[held] for name, part in zip(names, parts, strict=True)}
+            held_out[:, start + held] = [model.decision(inputs) for model in models]
+            start += parts[0].shape[0]
     store.write(url, arrays)
 
 

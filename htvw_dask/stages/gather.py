@@ -1,22 +1,30 @@
 """Copy a matrix's training rows out of the blocks that they are scattered over, and take their Gram matrix.
 
-The copy is cut both ways, so that all training rows of some columns fit in memory at once.
+The copy is cut both ways, so that all training rows of some columns fit in memory at once. For a learner
+that streams, it is cut into blocks of whole rows instead. Neither cut depends on `resources`, since it sets
+the order of the sums.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from htvw_dask.arrays import Array, Rows, dense, stack
+from htvw_dask.half import from_half, to_half
+from htvw_dask.heads import Scaling, Term
 from htvw_dask.io import files, store
-from htvw_dask.io.matrix import Matrix, from_half, to_half
+from htvw_dask.io.matrix import Matrix
+from htvw_dask.stages.derive import Views
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.labels import Training
 
 #: Rows shorter than this are copied in full precision; longer ones are float16 in the store already.
 HALF_DIMS = 4096
+SLICE_VALUES = 2**26
+#: A block of whole rows holds about so many values, and at most so many rows.
+BLOCK_VALUES, BLOCK_ROWS = 2**23, 8192
 
 
 @dataclass(frozen=True)
@@ -26,17 +34,18 @@ class Gathered:
     n_dims: int
     width: int  # of a stored slice of columns
 
-    def _read(self, block: str, start: int) -> Rows:
+    def stored(self, block: str, start: int = 0) -> Rows:
+        """One block's slice, in the precision that it is stored in."""
         if store.read_meta(block)["sparse"]:
             parts = store.read(block)
             shape = len(parts["indptr"]) - 1, self.n_dims
             return sparse.csr_array((parts["data"], parts["indices"], parts["indptr"]), shape=shape)
-        return from_half(store.read(block, [f"from_{start}"])[f"from_{start}"])
+        return store.read(block, [f"from_{start}"])[f"from_{start}"]
 
     def slices(self) -> Iterator[Rows]:
         """Every training row, for some columns at a time. A sparse matrix comes whole."""
         for start in range(0, self.n_dims, self.width):
-            rows = stack([self._read(block, start) for block in self.blocks])
+            rows = from_half(stack([self.stored(block, start) for block in self.blocks]))
             yield rows
             if sparse.issparse(rows):
                 return
@@ -44,6 +53,28 @@ class Gathered:
     def whole(self) -> Rows:
         parts = list(self.slices())
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+class RowBlocks:
+    """Goes through some terms' rows block by block, each time it is called. The first stay in memory."""
+
+    def __init__(
+        self, terms: Sequence[Term], inputs: Sequence[Gathered], scaling: Scaling, cache_bytes: int
+    ) -> None:
+        self._sources, self._scaling = list(zip(terms, inputs, strict=True)), scaling
+        self._n_blocks, self._room = len(inputs[0].blocks), cache_bytes
+        self._kept: dict[int, list[Rows]] = {}
+
+    def _read(self, number: int) -> list[Rows]:
+        parts = [term.read(rows.stored(rows.blocks[number]), self._scaling) for term, rows in self._sources]
+        self._room -= sum(12 * part.nnz if sparse.issparse(part) else part.nbytes for part in parts)
+        if self._room >= 0:
+            self._kept[number] = parts
+        return parts
+
+    def __call__(self) -> Iterator[list[Rows]]:
+        for number in range(self._n_blocks):
+            yield [from_half(part) for part in self._kept.get(number) or self._read(number)]
 
 
 def _gather(url: str, rows: range, matrix: Matrix, training: str, width: int) -> None:
@@ -56,20 +87,42 @@ def _gather(url: str, rows: range, matrix: Matrix, training: str, width: int) ->
     store.write(url, arrays, {"sparse": sparse.issparse(own)})
 
 
-def gather(job: Job, training: Training, matrices: Iterable[Matrix]) -> dict[str, Gathered]:
-    """By the matrices' fingerprints."""
-    n_rows, result, calls = len(training.items), {}, []
-    width = max(job.block_bytes // (4 * n_rows), 64)
-    items = store.fingerprint(training.items)
-    for matrix in {matrix.fingerprint: matrix for matrix in matrices}.values():
+def _copy(
+    job: Job, training: Training, cuts: Sequence[tuple[Matrix, list[range], int]]
+) -> dict[str, Gathered]:
+    result, calls = {}, []
+    for matrix, ranges, width in cuts:
+        items = store.fingerprint(training.items[: ranges[-1].stop])
         folder = job.url("gathered", matrix.fingerprint, items, width)
-        ranges = job.ranges(n_rows, 6 * matrix.n_dims, at_least=2 if matrix.n_dims > HALF_DIMS else 1)
         blocks = [files.join(folder, f"{rows.start}-{rows.stop}") for rows in ranges]
         calls += [(url, rows, matrix, training.url, width) for url, rows in zip(blocks, ranges, strict=True)]
         name = store.fingerprint(matrix.fingerprint, items)
         result[matrix.fingerprint] = Gathered(name, tuple(blocks), matrix.n_dims, width)
     job.ensure(_gather, calls)
     return result
+
+
+def gather(
+    job: Job, training: Training, matrices: Iterable[Matrix], most: int | None = None
+) -> dict[str, Gathered]:
+    """All training rows, or at `most` the first so many, by the matrices' fingerprints."""
+    n_rows = len(training.items[:most])
+    width = max(SLICE_VALUES // n_rows, 64)
+    cuts = [
+        (matrix, job.ranges(n_rows, 6 * matrix.n_dims, 2 if matrix.n_dims > HALF_DIMS else 1), width)
+        for matrix in set(matrices)
+    ]
+    return _copy(job, training, cuts)
+
+
+def gather_rows(job: Job, training: Training, inputs: Views) -> dict[str, Gathered]:
+    """The same blocks of whole rows of every matrix, by the matrices' fingerprints."""
+    n_rows = len(training.items)
+    n_dims = sum(views[-1].n_dims for views in inputs.values() if not views[-1].is_sparse)
+    size = min(max(BLOCK_VALUES // max(n_dims, 1), 16), BLOCK_ROWS)
+    ranges = [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    distinct = {matrix for views in inputs.values() for matrix in views}
+    return _copy(job, training, [(matrix, ranges, matrix.n_dims) for matrix in distinct])
 
 
 def _gram(url: str, gathered: Gathered) -> None:

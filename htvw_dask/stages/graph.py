@@ -1,21 +1,32 @@
 """Graph: project each feature, and find every item's neighbours in blocks on the workers.
 
-A graph's nodes are the items that have the feature, numbered in the items' order.
+A graph's nodes are the items that have the feature, numbered in the items' order. Past `graph.max_exact`
+nodes the search is approximate. Past `graph.max_edges` only the first items, a random sample, are nodes,
+and the embed stage joins each other item to them.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 
+from htvw_dask.arrays import Array
+from htvw_dask.graph.cells import Cells, budget
 from htvw_dask.graph.eigenmaps import size_limit
 from htvw_dask.graph.neighbours import Search
 from htvw_dask.graph.projection import SKETCH_DIMS, Projection, Sketch, fit_projection
+from htvw_dask.half import to_half
 from htvw_dask.io import files, store
 from htvw_dask.io.matrix import Matrix, write_block
+from htvw_dask.settings.schema import Graph as GraphSettings
 from htvw_dask.stages.job import Job
 
 SAMPLE_ROWS = 3000
+#: What the eigensolver holds for a node, beside its edges, weighs at least as much as so many edges.
+MIN_EDGES_A_NODE = 50
+#: What an approximate search holds for each query, beside its neighbours.
+PROBE_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,28 @@ class Graph:
     ks: tuple[int, ...]  # the numbers of neighbours to embed with, rising
     name: str  # of the neighbour lists
     blocks: tuple[str, ...]  # the lists, for the largest k
+    cells: str  # the stored Cells of the nodes; "" if the search is exact
+
+    @property
+    def n_outside(self) -> int:
+        """The items that have the feature and are no nodes."""
+        return int(self.points.present.sum()) - self.n_nodes
+
+    def nodes(self) -> Array:
+        """Each node's item."""
+        return np.flatnonzero(self.points.present)[: self.n_nodes]
+
+
+def count_nodes(settings: GraphSettings, n_items: int) -> int:
+    """As many as stay within `max_edges`, given that a small graph has its k and dimensions capped."""
+    edges_a_node = max(*settings.neighbours, max(settings.dimensions) // 2, MIN_EDGES_A_NODE)
+    return min(n_items, max(settings.max_edges // edges_a_node, isqrt(10 * settings.max_edges)))
+
+
+def is_approximate(settings: GraphSettings, n_nodes: int) -> bool:
+    """Cells do not pay where so many neighbours are wanted that most of them would be probed."""
+    k = capped(settings.neighbours, n_nodes)[-1]
+    return n_nodes > settings.max_exact and 2 * budget(n_nodes, k) < n_nodes
 
 
 def capped(values: Iterable[int], n_nodes: int) -> tuple[int, ...]:
@@ -49,12 +82,23 @@ def _project(url: str, rows: range, matrix: Matrix, fitted: str) -> None:
     write_block(url, points, half=True)
 
 
-def _search(url: str, nodes: range, points: Matrix, k: int) -> None:
-    items = np.flatnonzero(points.present)
-    search = Search(points.take(items[nodes.start : nodes.stop]), np.asarray(nodes), k)
-    for at, piece in points.pieces(items):
-        search.scan(piece, at)
-    store.write(url, {"keys": search.keys()})
+def _divide(url: str, graph: Graph, seed: int) -> None:
+    points = np.empty((graph.n_nodes, graph.points.n_dims), np.float16)
+    for at, piece in graph.points.pieces(graph.nodes()):
+        points[at] = to_half(piece)
+    store.write(url, vars(Cells.fit(points, seed)))
+
+
+def _search(url: str, nodes: range, graph: Graph) -> None:
+    items = graph.nodes()
+    search = Search(graph.points.take(items[nodes.start : nodes.stop]), np.asarray(nodes), graph.ks[-1])
+    if graph.cells:
+        n_compared = Cells(**store.read(graph.cells)).offer(search)
+    else:
+        n_compared = len(nodes) * len(items)
+        for at, piece in graph.points.pieces(items):
+            search.scan(piece, at)
+    store.write(url, {"keys": search.keys()}, {"n_compared": n_compared})
 
 
 def build_graphs(job: Job, matrices: Iterable[Matrix]) -> dict[str, Graph]:
@@ -74,12 +118,23 @@ def build_graphs(job: Job, matrices: Iterable[Matrix]) -> dict[str, Graph]:
     ]
     graphs, calls = {}, []
     for (url, matrix), points in zip(pairs, job.matrices(_project, plans), strict=True):
-        n_nodes = int(points.present.sum())
-        ks = capped(settings.neighbours, n_nodes)
-        folder = job.url("neighbours", points.fingerprint, ks[-1])
-        ranges = job.ranges(n_nodes, 24 * ks[-1] + 4 * points.n_dims, at_least=max(2, n_nodes // 8192))
-        blocks = [files.join(folder, f"{nodes.start}-{nodes.stop}") for nodes in ranges]
-        calls += [(block, nodes, points, ks[-1]) for block, nodes in zip(blocks, ranges, strict=True)]
-        graphs[matrix.fingerprint] = Graph(url, points, n_nodes, ks, job.name(folder), tuple(blocks))
+        n_items = int(points.present.sum())
+        n_nodes = count_nodes(settings, n_items)
+        ks, approximate = capped(settings.neighbours, n_nodes), is_approximate(settings, n_nodes)
+        limited = (n_nodes, approximate) if approximate or n_nodes < n_items else ()
+        folder = job.url("neighbours", points.fingerprint, ks[-1], *limited)
+        row_bytes = 24 * ks[-1] + 4 * points.n_dims + PROBE_BYTES * approximate
+        ranges = job.ranges(n_nodes, row_bytes, at_least=min(max(2, n_nodes // 8192), 64))
+        blocks = tuple(files.join(folder, f"{nodes.start}-{nodes.stop}") for nodes in ranges)
+        cells = files.join(folder, "cells") if approximate else ""
+        graphs[matrix.fingerprint] = graph = Graph(url, points, n_nodes, ks, job.name(folder), blocks, cells)
+        calls += [(block, nodes, graph) for block, nodes in zip(blocks, ranges, strict=True)]
+        if n_nodes < n_items:
+            job.journal.notice(
+                f"past graph.max_edges: eigenmaps are solved on {n_nodes:,} photos and extended to the others"
+            )
+        if approximate:
+            job.journal.notice("past graph.max_exact: neighbours are found by approximate search")
+    job.ensure(_divide, [(graph.cells, graph, seed) for graph in graphs.values() if graph.cells])
     job.ensure(_search, calls)
     return graphs

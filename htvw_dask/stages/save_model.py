@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from htvw_dask.graph.eigenmaps import EdgeRule, Eigenmap
+from htvw_dask.half import to_half
 from htvw_dask.heads import terms_of
 from htvw_dask.io import files, store
-from htvw_dask.io.matrix import to_half
 from htvw_dask.model import FORMAT_VERSION
 from htvw_dask.stages.graph import Graph
 from htvw_dask.stages.job import Job

@@ -1,4 +1,8 @@
-"""Train: scatter the concepts over the workers, then calibrate each head on its out-of-fold scores."""
+"""Train: scatter the concepts over the workers, then calibrate each head on its out-of-fold scores.
+
+Past `learner.max_rows` labelled photos no task holds all their rows: SVMs stream over blocks, and the
+same-class model and the choices of tune.py see a sample.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,16 +13,16 @@ from htvw_dask.arrays import Array
 from htvw_dask.heads import Term
 from htvw_dask.io import files, store
 from htvw_dask.learning.calibration import choose_threshold, fit_sigmoids, sigmoid
-from htvw_dask.learning.metrics import mean_average_precision
+from htvw_dask.learning.metrics import average_precisions
 from htvw_dask.learning.same_class import SameClassSpec
 from htvw_dask.learning.stacking import stack_concepts
 from htvw_dask.settings.schema import Learner
-from htvw_dask.stages import fit_same_class, fit_svm
+from htvw_dask.stages import fit_same_class, fit_streamed, fit_svm
 from htvw_dask.stages.derive import Views
-from htvw_dask.stages.gather import Gathered, gather, grams
+from htvw_dask.stages.gather import Gathered, gather, gather_rows, grams
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.labels import Training
-from htvw_dask.stages.tune import feature_weights, graph_choices
+from htvw_dask.stages.tune import CHOICE_ROWS, WEIGHT_ROWS, feature_weights, graph_choices
 
 CONCEPTS_A_TASK = 12
 
@@ -30,14 +34,24 @@ def held_out_url(head: str) -> str:
     return head + "-held-out"
 
 
+def _best_cost(fits: Sequence[str], labels: Array) -> int:
+    """By the mAP of the out-of-fold scores, with one group of concepts in memory at a time."""
+    groups, start = [], 0
+    for fit in fits:
+        by_cost = store.read(fit, ["held_out"])["held_out"]
+        own = labels[:, start : (start := start + by_cost.shape[2])]
+        groups.append([average_precisions(values, own) for values in by_cost])
+    return int(np.nanmean(np.hstack(groups), axis=1).round(4).argmax())
+
+
 def _finish(
     url: str, design: Any, fits: Sequence[str], assemble: Assemble, learner: Learner, meta: store.Meta
 ) -> None:
     known = store.read(design.training)
     labels, folds = known["labels"], known["folds"]
-    by_cost = np.concatenate([store.read(fit, ["held_out"])["held_out"] for fit in fits], axis=2)
-    cost = int(np.round([mean_average_precision(values, labels) for values in by_cost], 4).argmax())
-    mixing, values = np.eye(labels.shape[1]), by_cost[cost]
+    cost = _best_cost(fits, labels)
+    values = np.hstack([store.read(fit, ["held_out"])["held_out"][cost].astype(np.float64) for fit in fits])
+    mixing = np.eye(labels.shape[1])
     if learner.stacking:
         mixing, values = stack_concepts(values, labels, folds)
     sigmoids = fit_sigmoids(values, labels)
@@ -52,19 +66,40 @@ def _finish(
     )
 
 
+def _is_large(job: Job, training: Training) -> bool:
+    return len(training.items) > job.settings.learner.max_rows
+
+
+def _by_source(inputs: Views, gathered: dict[str, Gathered]) -> dict[str, list[Gathered]]:
+    return {source: [gathered[matrix.fingerprint] for matrix in views] for source, views in inputs.items()}
+
+
+def _first_rows(job: Job, training: Training, inputs: Views, most: int) -> dict[str, list[Gathered]]:
+    return _by_source(inputs, gather(job, training, [m for views in inputs.values() for m in views], most))
+
+
 def _svm_designs(
     job: Job,
     training: Training,
     heads: Sequence[Sequence[str]],
+    inputs: Views,
     views: dict[str, list[Gathered]],
     candidates: dict[str, list[Term]],
 ) -> list[tuple[Any, store.Meta]]:
     learner = job.settings.learner
     names = [] if learner.inputs == "eigenmaps" else heads[0]
-    gram_urls = grams(job, [rows for name in names for rows in views[name]])
+    judged = names if learner.feature_weights == "learned" else []
     # The weights serve every fold, so a feature that reads labels is judged in the first fold's view.
-    learned = {n: gram_urls[views[n][0].fingerprint] for n in names if learner.feature_weights == "learned"}
-    choices = graph_choices(job, training, candidates, views)
+    if _is_large(job, training):
+        with_grams = _first_rows(job, training, {name: inputs[name][:1] for name in judged}, WEIGHT_ROWS)
+        rivals = {t.source: inputs[t.source] for own in candidates.values() if len(own) > 1 for t in own}
+        choices = graph_choices(job, training, candidates, _first_rows(job, training, rivals, CHOICE_ROWS))
+        choices = {name: fit_streamed.shared_choices(own) for name, own in choices.items()}
+    else:
+        with_grams = {name: views[name] for name in names}
+        choices = graph_choices(job, training, candidates, views)
+    gram_urls = grams(job, [rows for own in with_grams.values() for rows in own])
+    learned = {name: gram_urls[with_grams[name][0].fingerprint] for name in judged}
     designs = []
     for weights in feature_weights(job, training, heads, learned):
         own = {name: terms for name, terms in candidates.items() if name in weights}
@@ -101,36 +136,49 @@ def train(
     settings, learner = job.settings, job.settings.learner
     visual = [name for name in names if not settings.needs_tags(name)]
     heads = [names, visual] if 0 < len(visual) < len(names) else [names]
+    if large := _is_large(job, training):
+        method = (
+            "SVMs stream over blocks" if learner.kind == "svm" else "each fit sees a sample of the photos"
+        )
+        job.journal.notice(f"past learner.max_rows: {method}")
     key = (
         job.name(training.url),
         {source: [matrix.fingerprint for matrix in matrices] for source, matrices in inputs.items()},
         {name: (settings.features[name].weight, candidates.get(name)) for name in names},
-        learner.model_dump(exclude={"precision", "stacking"}),
+        learner.model_dump(exclude={"precision", "stacking", "max_rows"}),
         settings.seed,
+        *(["streamed" if learner.kind == "svm" else learner.max_rows] if large else []),
     )
-    urls = [job.url("heads", key, head, learner) for head in heads]
+    urls = [job.url("heads", key, head, learner.model_dump(exclude={"max_rows"})) for head in heads]
     job.used.update(job.name(held_out_url(url)) for url in urls)
     if None not in store.find_all([*urls, *map(held_out_url, urls)]):
         return urls
 
-    gathered = gather(job, training, [matrix for matrices in inputs.values() for matrix in matrices])
-    views = {source: [gathered[m.fingerprint] for m in matrices] for source, matrices in inputs.items()}
+    every = [matrix for matrices in inputs.values() for matrix in matrices]
+    views = _by_source(inputs, gather_rows(job, training, inputs) if large else gather(job, training, every))
+    n_concepts = len(training.concepts)
+    size = max(min(CONCEPTS_A_TASK, -(-n_concepts // 2)), -(-n_concepts // 16))
     fit: Callable[..., None]
     assemble: Assemble
+    extra: list[int] = []
     if learner.kind == "svm":
-        designs = _svm_designs(job, training, heads, views, candidates)
+        designs = _svm_designs(job, training, heads, inputs, views, candidates)
         fit, assemble = fit_svm.fit_concepts, fit_svm.primal
+        if large:
+            fit, assemble, extra = fit_streamed.fit_concepts, fit_streamed.joined, [4 * job.block_bytes]
+            n_dims, n_fits = sum(own[-1].n_dims for own in inputs.values()), training.n_views * len(learner.c)
+            size = min(size, fit_streamed.most_concepts(len(training.items), n_dims, n_fits))
     else:
         designs = _same_class_designs(job, training, heads, views)
         fit, assemble = fit_same_class.fit_concepts, fit_same_class.joined
+        if large:
+            fit, extra, size = fit_same_class.fit_sampled, [learner.max_rows], min(size, CONCEPTS_A_TASK)
 
-    n_concepts = len(training.concepts)
-    size = max(min(CONCEPTS_A_TASK, -(-n_concepts // 2)), -(-n_concepts // 16))
     groups = [range(start, min(start + size, n_concepts)) for start in range(0, n_concepts, size)]
     fit_calls, finish_calls = [], []
     for url, head, (design, meta) in zip(urls, heads, designs, strict=True):
         fits = [files.join(job.url("fits", key, head), f"{group.start}-{group.stop}") for group in groups]
-        fit_calls += [(own, design, group) for own, group in zip(fits, groups, strict=True)]
+        fit_calls += [(own, design, group, *extra) for own, group in zip(fits, groups, strict=True)]
         finish_calls.append((url, design, fits, assemble, learner, meta))
         files.remove(url)
     job.ensure(fit, fit_calls)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from htvw_dask.io.half import from_half, to_half
+from htvw_dask.half import from_half, to_half
 
 
 def test_every_float16_widens_as_in_numpy():

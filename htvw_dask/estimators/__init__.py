@@ -1,0 +1,1 @@
+"""The methods of the job as scikit-learn estimators, for data that fits in one process."""

@@ -1,0 +1,164 @@
+"""Vectors in, a calibrated probability for each concept out."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, Rows, dense
+from htvw_dask.errors import InputError
+from htvw_dask.estimators.parameters import as_settings
+from htvw_dask.learning.calibration import choose_threshold, fit_sigmoids, sigmoid
+from htvw_dask.learning.folds import assign_folds, merge_groups
+from htvw_dask.learning.metrics import mean_average_precision
+from htvw_dask.learning.stacking import stack_concepts
+from htvw_dask.learning.svm import centre, solve
+from htvw_dask.settings.schema import Learner
+
+#: The Gram matrix of this many labelled rows takes 1.6 GB.
+MAX_ROWS = 20_000
+_VALUES = POSITIVE, NEGATIVE, UNKNOWN
+_DEFAULT = Learner()
+
+
+def _fit_svms(
+    rows: Rows, labels: Array, folds: Array, costs: list[float]
+) -> tuple[float, Array, Array, Array]:
+    """The cost with the best out-of-fold mAP; its out-of-fold decisions, weights and intercepts."""
+    # Dense rows are centred first, or float32 would lose their variance to a large mean.
+    offset = rows.mean(axis=0) if isinstance(rows, np.ndarray) else np.zeros(rows.shape[1])
+    rows = (rows - offset if offset.any() else rows).astype(np.float32, copy=False)
+    kernel = dense(rows @ rows.T)
+    means = centre(kernel)
+    scale = 1 / (float(kernel.diagonal().mean()) or 1)  # to unit variance, so that a cost means one thing
+    kernel *= scale
+    kernel += 1
+    held_out = np.zeros((len(costs), *labels.shape))
+    for fold in np.unique(folds):
+        held = folds == fold
+        for concept, column in enumerate(labels.T):
+            held_out[:, held, concept] = solve(kernel, np.where(held, UNKNOWN, column), costs)[1][:, held]
+    best = int(np.round([mean_average_precision(values, labels) for values in held_out], 4).argmax())
+    duals = np.column_stack([solve(kernel, column, costs[: best + 1])[0][-1] for column in labels.T])
+    coefficients = scale * (duals - duals.mean(axis=0))
+    weights = (rows.T @ coefficients.astype(np.float32)).astype(np.float64)
+    return costs[best], held_out[best], weights, duals.sum(axis=0) - means @ coefficients - offset @ weights
+
+
+class ConceptClassifier(ClassifierMixin, BaseEstimator):
+    """A linear SVM for each concept, with its cost, calibration and threshold from out-of-fold scores.
+
+    y is a class for each row, or an (n, n_concepts) matrix of 1, 0 and -1 for unknown. The parameters are
+    the settings under `learner`. After fitting, `c_` is the chosen cost, `coef_` and `intercept_` give each
+    concept's log-odds, and with a matrix `thresholds_` holds the probabilities from which `predict` says 1.
+    """
+
+    def __init__(
+        self,
+        c: float | Sequence[float] = _DEFAULT.c,
+        *,
+        folds: int = _DEFAULT.folds,
+        stacking: bool = _DEFAULT.stacking,
+        precision: float | None = _DEFAULT.precision,
+        random_state: Any = 0,
+    ) -> None:
+        self.c = c
+        self.folds = folds
+        self.stacking = stacking
+        self.precision = precision
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _label_matrix(self, y: Array) -> Array:
+        self._multi_label = y.ndim == 2 and (y.shape[1] > 1 or np.isin(y, _VALUES).all())
+        if self._multi_label:
+            if (wrong := y[~np.isin(y, _VALUES)]).size:
+                raise InputError(f"y: a matrix may hold 1, 0, and -1 for unknown, got {wrong[0]}")
+            self.classes_ = np.arange(y.shape[1])
+            return y.astype(np.int8)
+        check_classification_targets(y := column_or_1d(y, warn=True))
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise InputError(f"y: needs at least two classes, got the one class {y[0]}")
+        if self.precision is not None:
+            raise InputError(
+                f"precision: needs y as a matrix, as a class is always chosen, got {self.precision}"
+            )
+        return (y[:, None] == self.classes_[1 if len(self.classes_) == 2 else 0 :]).astype(np.int8)
+
+    def fit(self, X: Rows, y: Any, groups: Any = None) -> Self:
+        """Rows with equal `groups`, such as the photos of one burst, share an inner fold."""
+        settings = as_settings(self.get_params(), "learner")
+        learner = settings.learner
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=[np.float32, np.float64], multi_output=True
+        )
+        check_consistent_length(X, groups)
+        labels = self._label_matrix(dense(y))
+        used = np.flatnonzero((labels != UNKNOWN).any(axis=1))
+        if len(used) > MAX_ROWS:
+            raise InputError(
+                f"y: at most {MAX_ROWS:,} rows may have labels, got {len(used):,}; use `htvw run`"
+            )
+        usable = (labels == POSITIVE).any(axis=0) & (labels == NEGATIVE).any(axis=0)
+        if not usable.any():
+            raise InputError("y: nothing can be trained, as no column has both a 1 and a 0")
+        if not usable.all():
+            columns = np.flatnonzero(~usable).tolist()
+            warnings.warn(f"columns {columns} of y lack a 1 or a 0, and are never predicted", stacklevel=2)
+        labels = labels[np.ix_(used, usable)]
+        together = merge_groups(len(used), [] if groups is None else [np.asarray(groups)[used].tolist()])
+        if not together.any():
+            raise InputError("groups: calibration needs labelled rows in at least two groups, got one")
+        folds = assign_folds(labels, together, learner.folds, settings.seed)
+
+        self.c_, values, weights, intercepts = _fit_svms(X[used], labels, folds, sorted(learner.c))
+        mixing = np.eye(labels.shape[1])
+        if learner.stacking:
+            mixing, values = stack_concepts(values, labels, folds)
+        slopes, offsets = fit_sigmoids(values, labels)
+        self.coef_, self.intercept_ = np.zeros((len(usable), X.shape[1])), np.full(len(usable), -np.inf)
+        self.coef_[usable] = (weights @ mixing * slopes).T
+        self.intercept_[usable] = intercepts @ mixing * slopes + offsets
+        if self._multi_label:
+            pairs = zip(sigmoid(values * slopes + offsets).T, labels.T, strict=True)
+            self.thresholds_ = np.ones(len(usable))
+            self.thresholds_[usable] = [choose_threshold(*pair, learner.precision) for pair in pairs]
+        return self
+
+    def predict_proba(self, X: Rows) -> Array:
+        """(n, n_classes) rows that sum to 1, or (n, n_concepts) probabilities that are each on their own."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        logits = X @ self.coef_.T + self.intercept_
+        if self._multi_label:
+            return sigmoid(logits)
+        return softmax(log_expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits), axis=1)
+
+    def predict(self, X: Rows) -> Array:
+        probabilities = self.predict_proba(X)
+        if self._multi_label:
+            return (probabilities >= self.thresholds_).astype(int)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for classes; for a matrix, the mean average precision over the known labels."""
+        check_is_fitted(self)
+        if not self._multi_label:
+            return super().score(X, y, sample_weight)
+        probabilities, labels = self.predict_proba(X), dense(y)
+        if sample_weight is not None:
+            raise InputError("sample_weight: the mean average precision takes no weights")
+        if labels.shape != probabilities.shape:
+            raise InputError(f"y: the shape must be {probabilities.shape}, got {labels.shape}")
+        return mean_average_precision(probabilities, labels)

@@ -1,0 +1,102 @@
+"""Vectors in, coordinates on their kNN graph out."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from htvw_dask.arrays import Array, Rows
+from htvw_dask.errors import InputError
+from htvw_dask.estimators.parameters import as_settings
+from htvw_dask.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
+from htvw_dask.graph.neighbours import nearest
+from htvw_dask.graph.projection import Sketch, fit_projection
+from htvw_dask.settings.schema import Graph
+
+SAMPLE_ROWS, BLOCK_ROWS = 3000, 1024
+_DEFAULT = Graph()
+
+
+def _key(point: Array) -> bytes:
+    return (point + 0).tobytes()  # adding turns -0.0 into 0.0
+
+
+class GraphEigenmaps(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Laplacian eigenmaps of the rows' exact kNN graph, which extend to new rows by Nyström's method.
+
+    The parameters are the settings under `graph`. Rows are compared by the cosine of their centred
+    projections. A row of zeros stands for a photo without the feature: it joins no graph and gets zeros.
+    After fitting, `eigenvalues_` are those of D^-½ A D^-½, falling, and `component_sizes_` the graph's.
+    """
+
+    def __init__(
+        self,
+        neighbours: int = _DEFAULT.neighbours[0],
+        dimensions: int = _DEFAULT.dimensions[0],
+        *,
+        weights: str = _DEFAULT.weights,
+        symmetry: str = _DEFAULT.symmetry,
+        scaling: str = _DEFAULT.scaling,
+        projection: int = _DEFAULT.projection,
+        random_state: Any = 0,
+    ) -> None:
+        self.neighbours = neighbours
+        self.dimensions = dimensions
+        self.weights = weights
+        self.symmetry = symmetry
+        self.scaling = scaling
+        self.projection = projection
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _project(self, rows: Rows) -> Array:
+        return np.vstack([self._projection.apply(rows[at]) for at in gen_batches(rows.shape[0], BLOCK_ROWS)])
+
+    def fit(self, X: Rows, y: object = None) -> Self:
+        settings = as_settings(self.get_params(), "graph")
+        graph, seed = settings.graph, settings.seed
+        asked = graph.neighbours + graph.dimensions
+        if len(asked) > 2:
+            got = f"{self.neighbours} and {self.dimensions}"
+            raise InputError(f"neighbours, dimensions: must be one number each, got {got}")
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, ensure_min_samples=2)
+        present = np.flatnonzero((X != 0).sum(axis=1).reshape(-1, 1))
+        if len(present) < 2:
+            raise InputError(f"X: a graph needs two rows that are not all zeros, got {len(present)}")
+        k, n_dims = (min(value, size_limit(len(present))) for value in asked)
+        if (k, n_dims) != asked:
+            message = f"a graph of {len(present)} rows is capped at {k} neighbours and {n_dims} dimensions"
+            warnings.warn(message, stacklevel=2)
+
+        sketch = Sketch.draw(X.shape[1], seed)
+        sample = X[np.random.default_rng(seed).permutation(present)[:SAMPLE_ROWS]]
+        self._projection = fit_projection(sketch, sketch.apply(sample), graph.projection, seed)
+        self._points = self._project(X)[present]
+        self._eigenmap, self.component_sizes_ = fit_eigenmap(
+            *nearest(self._points, self._points, k, same=True),
+            EdgeRule(graph.weights, graph.symmetry),
+            n_dims,
+            seed,
+        )
+        self._nodes = {_key(point): node for node, point in enumerate(self._points)}
+        self.eigenvalues_, self._scaling, self._n_features_out = self._eigenmap.values, graph.scaling, n_dims
+        return self
+
+    def transform(self, X: Rows) -> Array:
+        """float32 (n, n_dims). A row of the graph gets its own coordinates, whatever rows come with it."""
+        check_is_fitted(self)
+        points = self._project(validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=False))
+        nodes = np.array([self._nodes.get(_key(point), -1) for point in points])
+        vectors = self._eigenmap.vectors[nodes]
+        vectors[nodes < 0] = self._eigenmap.extend(points[nodes < 0], self._points)
+        return leading(
+            coordinates(vectors, self.eigenvalues_, self._scaling), vectors.shape[1], self._scaling
+        )

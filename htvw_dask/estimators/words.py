@@ -1,0 +1,168 @@
+"""Photos in, vectors out: one feature of `kind: words`."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from htvw_dask.arrays import Array
+from htvw_dask.descriptors.local import Local
+from htvw_dask.encoding.encoder import fit_encoder
+from htvw_dask.encoding.reduction import fit_reduction
+from htvw_dask.errors import InputError, PhotoError
+from htvw_dask.estimators.parameters import as_settings
+from htvw_dask.features.visual import describe_photo, probe_dims
+from htvw_dask.io import files
+from htvw_dask.io.photos import read_photo, stamp
+from htvw_dask.settings.recipes import MAX_DIMS, WordsRecipe
+
+#: A word needs this many distinct descriptors in the sample.
+POINTS_A_WORD = 4
+_DEFAULT = WordsRecipe()
+_GROUPS = "descriptor", "topology", "images", "sample"
+
+
+def _listed(photos: Any) -> list[Any]:
+    if isinstance(photos, str | bytes | os.PathLike) or hasattr(photos, "columns") or not np.iterable(photos):
+        raise InputError(f"X: must be a list of paths or of pixel arrays, got a {type(photos).__name__}")
+    return list(photos)
+
+
+def _as_file(photo: Any) -> bytes:
+    """An array goes through the decoder too, so that it is scaled exactly as its file would be."""
+    if isinstance(photo, str | os.PathLike):
+        stamp(location := files.absolute(photo))
+        return read_photo(location)
+    if not isinstance(photo, np.ndarray):
+        raise PhotoError(f"must be a path or a pixel array, got a {type(photo).__name__}")
+    if photo.ndim < 2 or photo.shape[2:] not in ((), (3,), (4,)) or not photo.size:
+        raise PhotoError(
+            f"the shape must be (height, width), with 3 or 4 channels or none, got {photo.shape}"
+        )
+    white = 1 if photo.dtype.kind in "fb" else 255
+    if photo.dtype.kind not in "fbiu" or not 0 <= photo.min() <= photo.max() <= white:
+        raise PhotoError(
+            f"pixels must be integers from 0 to 255 or floats from 0 to 1, got other {photo.dtype}"
+        )
+    stream = io.BytesIO()
+    Image.fromarray((np.rint(photo * 255.0) if white == 1 else photo).astype(np.uint8)).save(stream, "TIFF")
+    return stream.getvalue()
+
+
+class VisualWords(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learn a vocabulary of local descriptors, and encode each photo as one float32 vector of length 1.
+
+    X is a sequence of paths, URLs or RGB pixel arrays, of any sizes. The parameters are the settings of a
+    feature's recipe; `descriptor`, `topology`, `images` and `sample` are mappings of that group's settings.
+    After fitting, `centres_` is (n_words, n_dims) and `related_` holds each word's related words, or -1.
+    """
+
+    def __init__(
+        self,
+        encoder: str = _DEFAULT.encoder,
+        words: int = _DEFAULT.words,
+        *,
+        topology: Mapping[str, Any] | None = None,
+        descriptor: Mapping[str, Any] | None = None,
+        pca: int | None = _DEFAULT.pca,
+        position: bool = _DEFAULT.position,
+        neighbours: int = _DEFAULT.neighbours,
+        pooling: str = _DEFAULT.pooling,
+        pyramid: Sequence[str] = _DEFAULT.pyramid,
+        power: float = _DEFAULT.power,
+        top: int | None = _DEFAULT.top,
+        images: Mapping[str, Any] | None = None,
+        sample: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.encoder = encoder
+        self.words = words
+        self.topology = topology
+        self.descriptor = descriptor
+        self.pca = pca
+        self.position = position
+        self.neighbours = neighbours
+        self.pooling = pooling
+        self.pyramid = pyramid
+        self.power = power
+        self.top = top
+        self.images = images
+        self.sample = sample
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array, tags.input_tags.string = False, True, True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _describe(self, photos: list[Any], number: int) -> Local:
+        photo = photos[number]
+        try:
+            return describe_photo(_as_file(photo), self._images, [self._probe])[self._probe]
+        except PhotoError as error:
+            name = f" ({photo})" if isinstance(photo, str | os.PathLike) else ""
+            raise InputError(f"X[{number}]{name}: {error}") from error
+
+    def _draw(self, photos: list[Any], n_photos: int, n_descriptors: int, seed: int) -> list[Array]:
+        """A shuffled sample: the descriptors' values, their frames, and their photos' numbers."""
+        rng = np.random.default_rng(seed)
+        chosen, parts = rng.permutation(len(photos))[:n_photos], []
+        for number in chosen:
+            values, frames = self._describe(photos, number)
+            kept = rng.permutation(len(values))[: -(-n_descriptors // len(chosen))]
+            parts.append((values[kept], frames[kept], np.full(len(kept), number)))
+        order = rng.permutation(sum(len(values) for values, *_ in parts))
+        if not order.size:
+            raise InputError(f"X: needs a photo that is neither blank nor tiny, got none among {len(chosen)}")
+        return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
+
+    def fit(self, X: Iterable[Any], y: object = None) -> Self:
+        given = {k: v for k, v in self.get_params().items() if v is not None or k not in _GROUPS}
+        settings = as_settings(given, "features.words", shared=("images", "sample"))
+        recipe, sample, seed = settings.features["words"], settings.sample, settings.seed
+        assert isinstance(recipe, WordsRecipe)
+        if (n_dims := recipe.max_dims(probe_dims(recipe.descriptor))) > MAX_DIMS:
+            raise InputError(f"words: a vector may have at most {MAX_DIMS:,} values, got {n_dims:,}")
+        self._images, self._probe, spec = settings.images, recipe.descriptor, recipe.encoder_spec()
+        values, frames, owners = self._draw(_listed(X), sample.photos, sample.descriptors, seed)
+        reduction = fit_reduction(values, frames, spec)
+        points = reduction.apply(values, frames)
+        n_words = max(1, min(recipe.words, len({row.tobytes() for row in values}) // POINTS_A_WORD))
+        if n_words < recipe.words:
+            message = (
+                f"too few distinct descriptors for {recipe.words} words, so the vocabulary has {n_words}"
+            )
+            warnings.warn(message, stacklevel=2)
+        kmeans = MiniBatchKMeans(
+            n_words,
+            init="random",
+            n_init=1,
+            max_iter=1,  # the encoder's fit refines the centres
+            batch_size=max(4096, 4 * n_words),
+            compute_labels=False,
+            random_state=seed,
+        )
+        self._encoder = fit_encoder(
+            spec, reduction, points, kmeans.fit(points).cluster_centers_, seed, owners
+        )
+        self.centres_, self.related_ = self._encoder.centres, self._encoder.related
+        self._n_features_out = self._encoder.n_dims
+        return self
+
+    def transform(self, X: Iterable[Any]) -> Array:
+        """(n_photos, n_dims). A photo without descriptors, such as a blank one, gets zeros."""
+        check_is_fitted(self)
+        photos = _listed(X)
+        vectors = np.empty((len(photos), self._encoder.n_dims), np.float32)
+        for number in range(len(photos)):
+            vectors[number] = self._encoder.encode(*self._describe(photos, number))
+        return vectors

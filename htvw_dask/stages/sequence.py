@@ -1,0 +1,114 @@
+"""The stages in order. Each reuses what the store holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from htvw_dask.errors import InputError
+from htvw_dask.io import store
+from htvw_dask.io.rows import Row
+from htvw_dask.settings.recipes import TagsRecipe
+from htvw_dask.stages.annotate import Annotated, annotate
+from htvw_dask.stages.catalog import Catalog, catalog
+from htvw_dask.stages.derive import Views, derive
+from htvw_dask.stages.embed import Embedding, embed
+from htvw_dask.stages.encode import SIGNATURE, Vectors, encode
+from htvw_dask.stages.extract import extract
+from htvw_dask.stages.graph import build_graphs
+from htvw_dask.stages.items import Items, list_items
+from htvw_dask.stages.job import Job
+from htvw_dask.stages.labels import Training, build_training, no_usable_photo, usable_rows
+from htvw_dask.stages.save_model import write_model
+from htvw_dask.stages.search_index import index_for_search
+from htvw_dask.stages.train import train
+from htvw_dask.stages.vocabulary import choose_basis, fit_vocabularies
+
+
+@dataclass
+class Features:
+    catalog: Catalog
+    items: Items
+    training: Training
+    views: Views
+    vocabularies: dict[str, str]
+
+
+def _make_features(job: Job, rows: list[Row]) -> Features:
+    stage = job.journal.stage
+    with stage("catalog"):
+        listed = catalog(job, rows)
+        pairs = zip(rows, listed.digests, strict=True)
+        if not any(digest and row.positives and row.split != "test" for row, digest in pairs):
+            raise no_usable_photo(rows, listed.reasons)
+    with stage("extract"):
+        basis = choose_basis(job, listed)
+        vectors = Vectors.open(job, basis)
+        extracted = extract(job, listed, vectors.wanted(listed), basis.to_sample(), basis.n_kept)
+    with stage("vocabulary"):
+        fit_vocabularies(job, basis, extracted.samples)
+    with stage("encode"):
+        encode(job, listed, vectors, extracted)
+        items = list_items(job, listed, vectors)
+        usable = usable_rows(job, rows, items)
+        training = build_training(job, rows, usable, items, items.matrix(job, vectors, SIGNATURE))
+        views = {name: [items.matrix(job, vectors, name)] * training.n_views for name in job.settings.visual}
+        vocabularies = {name: plan.vocabulary for name, plan in basis.plans.items()}
+        vocabularies |= derive(job, items, np.unique(items.of_row[usable]), training, views)
+    return Features(listed, items, training, views, vocabularies)
+
+
+def _learnable(job: Job, features: Features) -> Views:
+    """The features that have a weight, and that at least two labelled photos have."""
+    labelled = np.unique(features.training.items)
+    views = {
+        name: features.views[name]
+        for name, recipe in job.settings.features.items()
+        if recipe.weight and all(matrix.present[labelled].sum() > 1 for matrix in features.views[name])
+    }
+    if not views:
+        names = ", ".join(job.settings.features)
+        raise InputError(
+            f"nothing can be trained: fewer than two labelled photos have any of the features {names}"
+        )
+    return views
+
+
+@dataclass
+class Outcome:
+    reasons: list[str]  # by row; why it was skipped
+    annotated: Annotated
+    model: store.Meta  # the description that `publish_model` makes current
+    facts: dict[str, Any]  # for run.json
+
+
+def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
+    stage, settings = job.journal.stage, job.settings
+    features = _make_features(job, rows)
+    items, training, views = features.items, features.training, _learnable(job, features)
+    graphs, embedding = {}, Embedding({}, {}, {}, {})
+    if settings.uses_graph:
+        with stage("graph"):
+            built = build_graphs(job, [matrix for matrices in views.values() for matrix in matrices])
+            graphs = {name: built[matrices[-1].fingerprint] for name, matrices in views.items()}
+        with stage("embed"):
+            embedding = embed(job, views, built)
+    with stage("train"):
+        inputs = embedding.views | (
+            {} if settings.uses_graph and settings.learner.inputs == "eigenmaps" else views
+        )
+        heads = train(job, training, list(views), inputs, embedding.candidates)
+    with stage("annotate"):
+        tagged = np.zeros(len(items.digests), bool)
+        for name, recipe in settings.features.items():
+            if isinstance(recipe, TagsRecipe):
+                tagged |= features.views[name][-1].present
+        annotated = annotate(job, rows, items, training, heads, inputs, tagged)
+        model = write_model(
+            job, out, training.concepts, features.vocabularies, graphs, embedding.eigenmaps, heads
+        )
+    head = store.read_meta(heads[0])
+    chosen = {key: head[key] for key in ("c", "stacked", "feature_weights", "graph_choices") if key in head}
+    facts = {"left_out": training.left_out, "chosen": chosen, "components": embedding.components}
+    facts["search"] = index_for_search(job, items, features.views, graphs)
+    return Outcome(items.reasons, annotated, model, facts)

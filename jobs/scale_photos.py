@@ -1,0 +1,83 @@
+"""Time the whole job, with the `large` preset, on distinct crops of real photos.
+
+    python -m jobs.scale_photos DATA FOLDER 5000
+
+DATA holds mirflickr/ and scene15/. A crop of a MIRFLICKR photo inherits its labels, tags and split, and the
+crops of one photo share a fold. The crops of 15 Scenes are unlabelled. The smaller of two collections is
+the start of the larger. Run each size in a process of its own, so that peak memory is its own.
+"""
+
+import argparse
+import csv
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import htvw_dask
+from jobs.scale_meter import metered, two_workers
+
+SIDE = 96
+#: The left and top of a crop, as shares of the room that it has to move in, and its share of the photo.
+SHIFTS, SIZES = (0, 0.5, 1), (0.5, 0.62, 0.75)
+
+
+def read_sources(data: Path) -> list[dict[str, str]]:
+    sources = []
+    for name in ("mirflickr", "scene15"):
+        with open(data / name / "collection.csv", newline="", encoding="utf-8") as stream:
+            for row in csv.DictReader(stream):
+                known = row if name == "mirflickr" else {"labels": "", "tags": "", "split": ""}
+                sources.append(known | {"path": str(data / name / row["path"])})
+    return [sources[number] for number in np.random.default_rng(0).permutation(len(sources))]
+
+
+def make_crops(data: Path, folder: Path, n_photos: int) -> Path:
+    """Go round the photos, each time with another of a photo's 27 windows. Returns the table."""
+    sources, table = read_sources(data), folder / f"crops-{n_photos}.csv"
+    windows = [(x, y, size) for x in SHIFTS for y in SHIFTS for size in SIZES]
+    (folder / "crops").mkdir(parents=True, exist_ok=True)
+    with open(table, "w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, ["path", "labels", "tags", "split", "group"])
+        writer.writeheader()
+        number, seen = -1, set[bytes]()
+        while len(seen) < n_photos:
+            turn, source = divmod(number := number + 1, len(sources))
+            crop = folder / "crops" / f"{number}.jpg"
+            if not crop.exists():
+                x, y, size = windows[np.random.default_rng(source).permutation(len(windows))[turn]]
+                with Image.open(sources[source]["path"]) as photo:
+                    side = size * min(photo.size)
+                    left, top = x * (photo.width - side), y * (photo.height - side)
+                    photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side)).save(
+                        crop, quality=90
+                    )
+            if (digest := hashlib.sha256(crop.read_bytes()).digest()) not in seen:
+                seen.add(digest)
+                writer.writerow(sources[source] | {"path": f"crops/{crop.name}", "group": source})
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("n_photos", type=int)
+    arguments = parser.parse_args()
+    table = make_crops(arguments.data, arguments.folder, arguments.n_photos)
+    out = arguments.folder / f"run-{arguments.n_photos}"
+    with two_workers() as client, metered(f"{arguments.n_photos} photos", client):
+        result = htvw_dask.run(table, out, config="large", refit=True)
+    stages = json.loads((out / "run.json").read_text())["stages"]
+    stored = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    print(", ".join(f"{name} {stage['seconds']:.1f} s" for name, stage in stages.items()))
+    print(
+        f"{result.n_scored} scored, {result.metrics['cross_validation']['photos']} of them labelled; "
+        f"test mAP {result.metrics['test']['map']:.3f}; run folder {stored / 1e6:.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    main()
