@@ -1,0 +1,25 @@
+# One image for the scheduler, the workers and the job. From the repository's root:
+#   docker build -f deploy/Dockerfile -t htvw:0.1.0 .
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY configs configs
+COPY htvw_dask htvw_dask
+# Bytecode is compiled now, because a read-only root file system cannot keep it later.
+RUN python -m venv /opt/htvw \
+    && /opt/htvw/bin/pip install --no-cache-dir --compile --constraint constraints.txt '.[s3]'
+
+FROM python:3.11-slim-bookworm
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends tini wordnet-base \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home --home-dir /tmp htvw \
+    && python -m compileall -q -x /test /usr/local/lib/python3.11
+COPY --from=build /opt/htvw /opt/htvw
+# numba compiles for the node's own CPU, so its cache is filled at run time.
+ENV PATH=/opt/htvw/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
+USER 10001:10001
+WORKDIR /tmp
+# As process 1, Python would neither die of SIGTERM nor reap orphans.
+ENTRYPOINT ["tini", "--"]
+CMD ["htvw", "--help"]

@@ -1,0 +1,95 @@
+{{/*
+What the three pod templates share. Takes (list $ component memory), and ends inside the one container,
+to which the caller adds its arguments and probes. The scheduler gets neither the photos nor their keys.
+*/}}
+{{- define "htvw.pod" -}}
+{{- $ := index . 0 -}}
+{{- $component := index . 1 -}}
+{{- $memory := index . 2 -}}
+{{- $storage := ne $component "scheduler" | ternary $.Values.storage (dict "s3" dict) -}}
+{{- $role := eq $component "job" | ternary "client" $component | upper -}}
+metadata:
+  labels:
+    {{- include "htvw.selector" (list $ $component) | nindent 4 }}
+  annotations:
+    checksum/dask: {{ include "htvw.daskConfig" $ | sha256sum | quote }}
+    {{- if eq $component "job" }}
+    checksum/settings: {{ include "htvw.settings" $ | sha256sum | quote }}
+    htvw/attempt: {{ $.Values.run.attempt | quote }}
+    {{- end }}
+spec:
+  restartPolicy: {{ eq $component "job" | ternary "Never" "Always" }}
+  automountServiceAccountToken: false
+  enableServiceLinks: false # Dask would read the variables of a Service named dask-... as settings
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: {{ int64 $.Values.user }}
+    runAsGroup: {{ int64 $.Values.group }}
+    fsGroup: {{ int64 $.Values.group }}
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  nodeSelector: {{ toJson $.Values.nodeSelector }}
+  tolerations: {{ toJson $.Values.tolerations }}
+  {{- with $.Values.image.pullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  volumes:
+    - {name: scratch, emptyDir: {}}
+    - {name: config, configMap: {name: {{ include "htvw.name" $ }}}}
+    - name: tls
+      secret:
+        secretName: {{ $.Values.tls.secret | default (printf "%s-tls" (include "htvw.name" $)) | quote }}
+        defaultMode: 288 # 0440
+    {{- with $storage.claim }}
+    - {name: data, persistentVolumeClaim: {claimName: {{ quote . }}}}
+    {{- end }}
+  containers:
+    - name: {{ $component }}
+      image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+      imagePullPolicy: {{ $.Values.image.pullPolicy }}
+      workingDir: /tmp
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      resources:
+        requests: {cpu: 1, memory: {{ $memory }}}
+        limits: {cpu: 1, memory: {{ $memory }}}
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - {name: scratch, mountPath: /tmp}
+        - {name: config, mountPath: /etc/htvw/config, readOnly: true}
+        - {name: tls, mountPath: /etc/htvw/tls, readOnly: true}
+        {{- if $storage.claim }}
+        - {name: data, mountPath: /data}
+        {{- end }}
+      env:
+        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+        - {name: HOME, value: /tmp}
+        - {name: TMPDIR, value: /tmp}
+        - {name: NUMBA_CACHE_DIR, value: /tmp/numba}
+        - {name: OMP_NUM_THREADS, value: "1"}
+        - {name: OPENBLAS_NUM_THREADS, value: "1"}
+        - {name: DASK_CONFIG, value: /etc/htvw/config/dask.yaml}
+        - {name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION, value: "True"}
+        - {name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE, value: /etc/htvw/tls/ca.crt}
+        - {name: DASK_DISTRIBUTED__COMM__TLS__{{ $role }}__CERT, value: /etc/htvw/tls/tls.crt}
+        - {name: DASK_DISTRIBUTED__COMM__TLS__{{ $role }}__KEY, value: /etc/htvw/tls/tls.key}
+        {{- with $secret := $storage.s3.secret }}
+        {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" "AWS_SESSION_TOKEN" }}
+        - name: {{ . }}
+          valueFrom:
+            secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}, optional: {{ eq . "AWS_SESSION_TOKEN" }}}
+        {{- end }}
+        - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
+        {{- with $storage.s3.endpoint }}
+        - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
+        {{- end }}
+        {{- with $storage.s3.region }}
+        - {name: AWS_DEFAULT_REGION, value: {{ quote . }}}
+        {{- end }}
+        {{- end }}
+{{- end -}}

@@ -1,0 +1,45 @@
+image:
+  repository: "" # required: where you pushed the image of deploy/Dockerfile
+  tag: "" # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names of Secrets
+
+# The arguments of `htvw run`. A location is /data/... on the volume claim, or s3://...
+run:
+  collection: "" # required
+  out: "" # required
+  labels: [] # tables of judgements
+  preset: default
+  settings: {} # laid over the preset
+  set: [] # KEY=VALUE, applied last
+  attempt: 1 # raise it to run an unchanged job again
+
+storage:
+  claim: "" # an existing ReadWriteMany claim, mounted at /data
+  s3:
+    secret: "" # an existing Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+    endpoint: "" # empty for AWS
+    region: ""
+
+tls:
+  secret: "" # an existing Secret with ca.crt, tls.crt and tls.key; if empty, the chart makes one
+
+networkPolicy:
+  enabled: true
+
+# A worker is one process with one thread, on one core.
+workers:
+  replicas: 4
+  memory: 4Gi
+scheduler:
+  memory: 2Gi
+job:
+  memory: 4Gi
+  retries: 6 # each resumes where the last one stopped
+
+# Who owns the files that the pods write.
+user: 10001
+group: 10001
+
+nodeSelector: {}
+tolerations: []

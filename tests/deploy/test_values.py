@@ -1,0 +1,90 @@
+"""What the chart and the image's recipe promise before any cluster is involved."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+import htvw_dask
+from htvw_dask.settings.loading import load_settings
+from tests.deploy.control_plane import CHART
+from tests.deploy.processes import need
+
+ROOT = CHART.parents[1]
+LEAST = "image.repository=htvw,run.collection=/data/photos,run.out=/data/run,storage.claim=photos"
+
+
+def template(*arguments, release="photos"):
+    need("helm")
+    command = ["helm", "template", release, CHART, "--set", LEAST, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def rendered(*arguments, **options):
+    done = template(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return list(filter(None, yaml.safe_load_all(done.stdout)))
+
+
+def test_the_chart_names_this_version():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == htvw_dask.__version__
+
+
+def test_the_image_copies_all_that_the_wheel_is_built_from():
+    lines = [line.split() for line in (ROOT / "deploy/Dockerfile").read_text().splitlines()]
+    copied = {name for line in lines if line[:1] == ["COPY"] and line[1][0] != "-" for name in line[1:-1]}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert copied >= {
+        "pyproject.toml",
+        project["project"]["readme"],
+        *wheel["packages"],
+        *wheel["force-include"],
+    }
+    assert all((ROOT / name).exists() for name in copied)
+    assert {f"!{name}" for name in copied} <= set(
+        (ROOT / "deploy/Dockerfile.dockerignore").read_text().split()
+    )
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ("image.repository=", "repository"),
+        ("run.out=/tmp/lost", "out"),
+        ("run.out=s3://bucket/run", "storage.s3.secret"),
+        ("storage.claim=", "storage.claim"),
+        ("workers.replica=3", "replica"),
+        ("workers.memory=4GB", "memory"),
+        ("workers.memory=200Mi", "memory"),
+        ("user=0", "user"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(change, named):
+    done = template("--set", change)
+    assert done.returncode != 0
+    assert named in done.stderr
+
+
+@pytest.mark.system
+def test_settings_reach_the_job_as_they_were_written(tmp_path):
+    settings = {"sample": {"descriptors": 2_000_000}, "learner": {"c": [0.5, 2]}, "seed": 4_000_000_000}
+    (tmp_path / "values.json").write_text(json.dumps({"run": {"preset": "topology", "settings": settings}}))
+    (config,) = (
+        each for each in rendered("--values", tmp_path / "values.json") if each["kind"] == "ConfigMap"
+    )
+    (tmp_path / "settings.yaml").write_text(config["data"]["settings.yaml"])
+    assert load_settings(tmp_path / "settings.yaml") == load_settings({"extends": "topology", **settings})
+
+
+@pytest.mark.system
+def test_an_own_tls_secret_replaces_the_made_one():
+    objects = rendered("--set", "tls.secret=mine")
+    assert "Secret" not in [each["kind"] for each in objects]
+    pods = [each["spec"]["template"]["spec"] for each in objects if each["kind"] in ("Deployment", "Job")]
+    assert [v["secret"]["secretName"] for pod in pods for v in pod["volumes"] if "secret" in v] == [
+        "mine"
+    ] * 3
