@@ -1,0 +1,15 @@
+"""The settings under `pretrained`. docs/deep.md explains each."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from htvw_dask.settings.section import Section
+
+
+class Pretrained(Section):
+    #: A name on the Hugging Face Hub, or a folder.
+    model: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
+    #: A branch, tag or commit on the Hub.
+    revision: Annotated[str, Field(min_length=1)] | None = None
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
