@@ -17,8 +17,8 @@ import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.encoding.lanes import LANES, add, load, maximum, multiply, splat, store
 from htvw_dask.encoding.search import Codes
+from htvw_dask.lanes import LANES, greatest, load, spread, store
 
 
 class Pyramid:
@@ -108,11 +108,11 @@ def _add_masses(pooled: Array, tiles: Array, rows: Array, words: Array, shares: 
             terms = load(shares, entry * width + start)
             at = (tiles[rows[entry]] * n_words + words[entry]) * width + start
             if n_sides == 1:
-                store(pooled, at, add(load(pooled, at), terms))
+                store(pooled, at, load(pooled, at) + terms)
             else:
-                store(pooled, at, maximum(load(pooled, at), terms))
+                store(pooled, at, greatest(load(pooled, at), terms))
                 at += n_tiles * n_words * width
-                store(pooled, at, maximum(load(pooled, at), multiply(terms, splat(-1))))
+                store(pooled, at, greatest(load(pooled, at), spread(0) - terms))
 
 
 @njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
@@ -133,13 +133,11 @@ def _add_moments(
     for entry in range(len(rows)):
         row, word = rows[entry], words[entry]
         for i in range(0, in_lanes, LANES):
-            offset = add(
-                load(points, row * n_values + i), multiply(load(centres, word * n_values + i), splat(-1))
-            )
-            z = multiply(offset, load(scales, word * n_values + i))
+            at = word * n_values + i
+            z = (load(points, row * n_values + i) - load(centres, at)) * load(scales, at)
             store(terms, i, z)
             if n_moments == 2:
-                store(terms, n_values + i, add(multiply(z, z), splat(-1)))
+                store(terms, n_values + i, z * z - spread(1))
         for i in range(in_lanes, n_values):
             terms[i] = (points[row, i] - centres[word, i]) * scales[word, i]
             if n_moments == 2:
@@ -152,8 +150,8 @@ def _add_moments(
                 first = (((side * n_tiles + tiles[row]) * n_words + word) * n_cells + cell) * length
                 for start in range(0, length, n_values):
                     for i in range(start, start + in_lanes, LANES):
-                        held, new = load(flat, first + i), multiply(load(terms, i), splat(share))
-                        store(flat, first + i, add(held, new) if n_sides == 1 else maximum(held, new))
+                        held, new = load(flat, first + i), load(terms, i) * spread(share)
+                        store(flat, first + i, held + new if n_sides == 1 else greatest(held, new))
                     for i in range(start + in_lanes, start + n_values):
                         held_one, new_one = flat[first + i], terms[i] * share
                         flat[first + i] = held_one + new_one if n_sides == 1 else max(held_one, new_one)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array
-from htvw_dask.encoding.lanes import LANES, add, at_least, count_bits, load, lowest_bit, maximum, splat, store
+from htvw_dask.lanes import LANES, at_least, count_bits, greatest, load, lowest_bit, spread, store
 
 _NEVER = -1e30
 _BLOCK_SCORES = 2**18
@@ -59,11 +59,11 @@ class Scorer:
 def _add_bias(values: Array, bias: Array) -> Array:
     maxima = np.empty((len(values), LANES), np.float32)
     for row in range(len(values)):
-        largest = splat(-np.inf)
+        largest = spread(-np.inf)
         for start in range(0, len(bias), LANES):
-            scores = add(load(values, row * len(bias) + start), load(bias, start))
+            scores = load(values, row * len(bias) + start) + load(bias, start)
             store(values, row * len(bias) + start, scores)
-            largest = maximum(largest, scores)
+            largest = greatest(largest, scores)
         store(maxima, row * LANES, largest)
     return maxima
 
@@ -73,7 +73,7 @@ def _reaching(values: Array, start: int, count: int, floor: np.float32) -> int:
     """A bit for each of up to 64 scores that is at least `floor`. Long masks make few branches."""
     mask = 0
     for shift in range(0, count, LANES):
-        mask |= at_least(load(values, start + shift), splat(floor)) << shift
+        mask |= at_least(load(values, start + shift), spread(floor)) << shift
     return mask
 
 
@@ -88,7 +88,7 @@ def nearest(values: Array, maxima: Array, k: int) -> tuple[Array, Array]:
         floor = np.float32(-np.inf)
         for lane in range(LANES):
             value = maxima[row, lane]
-            enough = count_bits(at_least(load(maxima, row * LANES), splat(value))) >= k
+            enough = count_bits(at_least(load(maxima, row * LANES), spread(value))) >= k
             floor = max(floor, value if enough else floor)
         for start in range(0, width, 64):
             mask = _reaching(values, row * width + start, min(64, width - start), floor)

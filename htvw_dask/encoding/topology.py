@@ -16,8 +16,8 @@ import numpy as np
 from numba import njit
 
 from htvw_dask.arrays import Array
-from htvw_dask.encoding.lanes import LANES, add, load, multiply, splat, store, where_above
 from htvw_dask.encoding.search import Codes
+from htvw_dask.lanes import LANES, load, spread, store, where_above
 
 RIDGE = 0.02
 
@@ -49,19 +49,19 @@ def _shares(
             u = load(axes, first)
             for cell in range(1, n_cells):
                 gap = scores[row, np.uint32(related[word, cell - 1])] - own
-                u = add(u, multiply(splat(gap), load(axes, first + cell * width)))
+                u = u + spread(gap) * load(axes, first + cell * width)
             store(shares, entry * width + start, u)
     squares = np.empty(width, np.float32)
     for entry in range(len(rows)):
         for start in range(0, width, LANES):
             u = load(shares, entry * width + start)
-            store(squares, start, multiply(u, u))
+            store(squares, start, u * u)
         for start in range(0, width, LANES):
-            mine, n_larger = load(squares, start), splat(0)
+            mine, n_larger = load(squares, start), spread(0)
             for cell in range(1, n_cells):
-                n_larger = where_above(splat(squares[cell]), mine, add(n_larger, splat(1)), n_larger)
-            share = multiply(load(shares, entry * width + start), splat(weights[entry]))
-            store(shares, entry * width + start, where_above(splat(n_kept), n_larger, share, splat(0)))
+                n_larger = where_above(spread(squares[cell]), mine, n_larger + spread(1), n_larger)
+            share = load(shares, entry * width + start) * spread(weights[entry])
+            store(shares, entry * width + start, where_above(spread(n_kept), n_larger, share, spread(0)))
         shares[entry, 0] = weights[entry]
     return shares
 

@@ -1,6 +1,6 @@
 """The leading eigenvectors of D^-½ A D^-½, which are those of the Laplacian's smallest eigenvalues.
 
-Lanczos misses repeated eigenvalues, and every connected component repeats the eigenvalue 1. So each
+Lanczos can miss repeated eigenvalues, and every connected component repeats the eigenvalue 1. So each
 component is solved alone, and the vectors that name the components are written down directly, less the
 global one, D^½·1, which says nothing.
 """
@@ -8,10 +8,10 @@ global one, D^½·1, which says nothing.
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import eigsh
 
 from htvw_dask.arrays import Array
 from htvw_dask.errors import HtvwError
+from htvw_dask.graph.lanczos import basis_size, lanczos
 
 MAX_RESIDUAL = 1e-3
 
@@ -19,15 +19,10 @@ MAX_RESIDUAL = 1e-3
 def _leading(matrix: sparse.csr_array, n_vectors: int, seed: int) -> tuple[Array, Array]:
     """The largest eigenpairs of one component, in falling order."""
     n = matrix.shape[0]
-    if n <= 400 or (
-        n <= 20 * n_vectors and n <= 12_000
-    ):  # Lanczos's basis would be a large part of the space
-        values, vectors = linalg.eigh(
-            matrix.toarray(), subset_by_index=(n - n_vectors, n - 1), overwrite_a=True, check_finite=False
-        )
+    if n <= basis_size(n_vectors) + 64:
+        values, vectors = linalg.eigh(matrix.toarray(), subset_by_index=(n - n_vectors, n - 1))
     else:
-        start = np.random.default_rng(seed).standard_normal(n)
-        values, vectors = eigsh(matrix.astype(np.float64), n_vectors, which="LA", v0=start, tol=1e-6)
+        values, vectors = lanczos(matrix, n_vectors, seed)
     residual = np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max()
     if not residual < MAX_RESIDUAL:
         raise HtvwError(

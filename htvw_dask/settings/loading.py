@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +73,16 @@ def _merge(base: Any, change: Any) -> Any:
 
 
 def _resolve(config: Config) -> dict[str, Any]:
-    """Lay the settings over the preset that they extend, or over `default` less any features it replaces."""
+    """Lay the settings over the presets that they extend, or over `default` less features they replace."""
     tree = _read(config)
     if config == "default":
         return tree
-    parent = tree.pop("extends", None)
-    if parent is not None and parent not in preset_names():
-        raise InputError(f"extends: must be one of {', '.join(preset_names())}, got {parent!r}")
-    base = _resolve(parent or "default")
-    if parent is None and "features" in tree:
+    named = tree.pop("extends", None) or []
+    parents = named if isinstance(named, list) else [named]
+    if unknown := [parent for parent in parents if parent not in preset_names()]:
+        raise InputError(f"extends: must be one of {', '.join(preset_names())}, got {unknown[0]!r}")
+    base = reduce(_merge, map(_resolve, parents or ["default"]))
+    if not parents and "features" in tree:
         del base["features"]
     return dict(_merge(base, tree))
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from htvw_dask.graph.eigenmaps import MIN_WEIGHT, EdgeRule, adjacency, fit_eigenmap
+from htvw_dask.graph.lanczos import lanczos
 from htvw_dask.graph.neighbours import nearest
 from tests.graph.test_neighbours import on_grid
 
@@ -83,3 +85,19 @@ def test_tiny_graphs_stay_finite(n):
     eigenmap, _ = fit_eigenmap(*nearest(points, points, n - 1, same=True), EdgeRule("heat"), 5, 0)
     assert eigenmap.vectors.shape == (n, 5)
     assert np.isfinite(eigenmap.extend(points, points)).all()
+
+
+@pytest.mark.parametrize("shape", ["random", "complete", "ring of cliques", "lattice"])
+def test_lanczos_finds_repeated_eigenvalues_and_outlasts_a_breakdown(shape):
+    ring = np.roll(np.eye(24), 1, axis=0)
+    edges = {
+        "random": np.random.default_rng(0).random((576, 576)) < 0.02,
+        "complete": np.ones((576, 576)),
+        "ring of cliques": np.kron(ring + np.eye(24), np.ones((24, 24))),
+        "lattice": np.kron(ring, np.eye(24)) + np.kron(np.eye(24), ring),
+    }[shape]
+    matrix = normalised(((edges + edges.T) > 0) - np.diag(edges.diagonal() > 0).astype(float))
+    values, vectors = lanczos(sparse.csr_array(matrix), 60, 0)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(matrix)[-60:], atol=1e-5)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(60), atol=1e-4)
+    np.testing.assert_allclose(matrix @ vectors, vectors * values, atol=1e-4)

@@ -1,10 +1,10 @@
 """Sixteen float32 lanes as one numba value, with ``+``, ``-`` and ``*`` lane by lane.
 
-Two orientation histograms are exactly one such value, which LLVM's loop vectoriser does not find
-by itself. Only generic LLVM vector instructions are emitted, so any CPU runs them at its own width.
+For the loops that LLVM does not vectorise by itself, such as one over two orientation histograms.
+Only generic LLVM vector instructions are emitted, so any CPU runs them at its own width.
 Offsets count items from the start of a C-contiguous array and are not checked.
 
-numba's cache does not notice a change here: delete this package's ``__pycache__`` after one.
+numba's cache does not notice a change here: delete the package's ``__pycache__`` folders after one.
 """
 
 import operator
@@ -17,7 +17,9 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-#: The decorator of this package's kernels. Division does not raise, so that loops vectorise.
+LANES = 16
+
+#: The decorator of most kernels. Division does not raise, so that loops vectorise.
 kernel: Any = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"})
 
 #: Marks a constant as float32; a bare one would turn the whole expression into float64.
@@ -122,12 +124,41 @@ def _unary(name: str) -> Any:
     return intrinsic(lambda _, value: (_LANES(_LANES), emit))
 
 
-@intrinsic
-def _least(_: Any, a: Any, b: Any) -> Any:
+def _extreme(comparison: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), *args)
+        return builder.select(builder.fcmp_ordered(comparison, *args), *args)
 
-    return _LANES(_LANES, _LANES), emit
+    return intrinsic(lambda _, a, b: (_LANES(_LANES, _LANES), emit))
+
+
+@intrinsic
+def _where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return _LANES(_LANES, _LANES, _LANES, _LANES), emit
+
+
+@intrinsic
+def _at_least(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_LANES, _LANES), emit
+
+
+@intrinsic
+def _count_bits(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def _lowest_bit(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
 
 
 def _define(symbol: Any, instruction: Callable[..., Any]) -> None:
@@ -148,4 +179,8 @@ store: Any = _store  # (array, offset, lanes); into uint8 it truncates, and lane
 spread: Any = _spread  # one number in every lane
 total: Any = _total  # the sum of the lanes
 absolute, square_root = _unary("fabs"), _unary("sqrt")
-least: Any = _least
+least, greatest = _extreme("<"), _extreme(">")
+where_above: Any = _where_above  # (a, b, yes, no): `yes` in the lanes where a > b, and `no` in the others
+at_least: Any = _at_least  # (a, b): an integer whose bit l says that a ≥ b in lane l
+count_bits: Any = _count_bits
+lowest_bit: Any = _lowest_bit  # the index of the lowest set bit of a mask that is not 0
