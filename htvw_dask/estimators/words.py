@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.cluster import MiniBatchKMeans
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from htvw_dask.arrays import Array
 from htvw_dask.descriptors.local import Local
+from htvw_dask.encoding.codebook import refine
 from htvw_dask.encoding.encoder import fit_encoder
 from htvw_dask.encoding.reduction import fit_reduction
 from htvw_dask.errors import InputError, PhotoError
@@ -142,18 +142,7 @@ class VisualWords(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 f"too few distinct descriptors for {recipe.words} words, so the vocabulary has {n_words}"
             )
             warnings.warn(message, stacklevel=2)
-        kmeans = MiniBatchKMeans(
-            n_words,
-            init="random",
-            n_init=1,
-            max_iter=1,  # the encoder's fit refines the centres
-            batch_size=max(4096, 4 * n_words),
-            compute_labels=False,
-            random_state=seed,
-        )
-        self._encoder = fit_encoder(
-            spec, reduction, points, kmeans.fit(points).cluster_centers_, seed, owners
-        )
+        self._encoder = fit_encoder(spec, reduction, points, refine(points, points[:n_words]), seed, owners)
         self.centres_, self.related_ = self._encoder.centres, self._encoder.related
         self._n_features_out = self._encoder.n_dims
         return self
