@@ -10,52 +10,14 @@ from htvw_dask.io import store
 from htvw_dask.io.rows import Row
 from htvw_dask.settings.recipes import TagsRecipe
 from htvw_dask.stages.annotate import Annotated, annotate
-from htvw_dask.stages.catalog import Catalog, catalog
-from htvw_dask.stages.derive import Views, derive
+from htvw_dask.stages.derive import Views
 from htvw_dask.stages.embed import Embedding, embed
-from htvw_dask.stages.encode import SIGNATURE, Vectors, encode
-from htvw_dask.stages.extract import extract
 from htvw_dask.stages.graph import build_graphs
-from htvw_dask.stages.items import Items, list_items
 from htvw_dask.stages.job import Job
-from htvw_dask.stages.labels import Training, build_training, no_usable_photo, usable_rows
+from htvw_dask.stages.make_features import Features, make_features
 from htvw_dask.stages.save_model import write_model
 from htvw_dask.stages.search_index import index_for_search
 from htvw_dask.stages.train import train
-from htvw_dask.stages.vocabulary import choose_basis, fit_vocabularies
-
-
-@dataclass
-class Features:
-    catalog: Catalog
-    items: Items
-    training: Training
-    views: Views
-    vocabularies: dict[str, str]
-
-
-def _make_features(job: Job, rows: list[Row]) -> Features:
-    stage = job.journal.stage
-    with stage("catalog"):
-        listed = catalog(job, rows)
-        pairs = zip(rows, listed.digests, strict=True)
-        if not any(digest and row.positives and row.split != "test" for row, digest in pairs):
-            raise no_usable_photo(rows, listed.reasons)
-    with stage("extract"):
-        basis = choose_basis(job, listed)
-        vectors = Vectors.open(job, basis)
-        extracted = extract(job, listed, vectors.wanted(listed), basis.to_sample(), basis.n_kept)
-    with stage("vocabulary"):
-        fit_vocabularies(job, basis, extracted.samples)
-    with stage("encode"):
-        encode(job, listed, vectors, extracted)
-        items = list_items(job, listed, vectors)
-        usable = usable_rows(job, rows, items)
-        training = build_training(job, rows, usable, items, items.matrix(job, vectors, SIGNATURE))
-        views = {name: [items.matrix(job, vectors, name)] * training.n_views for name in job.settings.visual}
-        vocabularies = {name: plan.vocabulary for name, plan in basis.plans.items()}
-        vocabularies |= derive(job, items, np.unique(items.of_row[usable]), training, views)
-    return Features(listed, items, training, views, vocabularies)
 
 
 def _learnable(job: Job, features: Features) -> Views:
@@ -84,7 +46,7 @@ class Outcome:
 
 def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
     stage, settings = job.journal.stage, job.settings
-    features = _make_features(job, rows)
+    features = make_features(job, rows)
     items, training, views = features.items, features.training, _learnable(job, features)
     graphs, embedding = {}, Embedding({}, {}, {}, {})
     if settings.uses_graph:
@@ -110,5 +72,6 @@ def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
     head = store.read_meta(heads[0])
     chosen = {key: head[key] for key in ("c", "stacked", "feature_weights", "graph_choices") if key in head}
     facts = {"left_out": training.left_out, "chosen": chosen, "components": embedding.components}
+    facts |= features.facts
     facts["search"] = index_for_search(job, items, features.views, graphs)
     return Outcome(items.reasons, annotated, model, facts)
