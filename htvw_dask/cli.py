@@ -50,6 +50,8 @@ def _summarise(result: "Result") -> None:
         if result.metrics.get(key):
             print(f"{name + ':':<18}{_figures(result.metrics[key])}")
     print(f"results: {result.folder}")
+    if result.metrics:
+        print(f"report: {result.folder}/report.html")
 
 
 def _print_version(asked: bool) -> None:

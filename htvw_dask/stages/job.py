@@ -16,30 +16,44 @@ from htvw_dask.tasks import Form, Task
 
 T = TypeVar("T")
 
-#: Every folder of the store, with the version of the algorithm that fills it. Raise a version whenever
-#: the same inputs would give another result: all that was made from the old result is then made again.
-VERSIONS = {
-    "hashes": 1,  # each file's size, time and hash
-    "basis": 1,  # which photos the visual vocabularies were fitted on
-    "descriptors": 1,  # shelves of descriptors, whole or sampled
-    "points": 1,  # a sample of descriptors after PCA
-    "centres": 1,  # mini-batch k-means on those
-    "vocabulary": 1,  # a fitted feature
-    "documents": 1,  # the tags of every item
-    "vectors": 1,  # a feature's rows
-    "projection": 1,
-    "projected": 1,
-    "neighbours": 1,
-    "eigenmaps": 1,
-    "training": 1,  # labels and folds
-    "gathered": 1,  # the training rows of a matrix
-    "gram": 1,
-    "tuning": 1,  # feature weights and graph choices
-    "fits": 1,  # a group of concepts' classifiers
-    "heads": 1,  # all classifiers with their calibration
-    "scores": 1,
-    "search": 1,  # the matrices that `similar` reads
+#: Each stage's folders in the store, with the version of the algorithm that fills them. Raise a version
+#: whenever the same inputs would give another result: all that was made from the old one is then made again.
+FOLDERS = {
+    "catalog": {
+        "hashes": 1,  # each file's size, time and hash
+    },
+    "extract": {
+        "basis": 1,  # which photos the visual vocabularies were fitted on
+        "descriptors": 1,  # shelves of descriptors, whole or sampled
+    },
+    "vocabulary": {
+        "points": 1,  # a sample of descriptors after PCA
+        "centres": 1,  # mini-batch k-means on those
+        "vocabulary": 1,  # a fitted feature
+    },
+    "encode": {
+        "documents": 1,  # the tags of every item
+        "vectors": 1,  # a feature's rows
+        "index": 1,  # where each row of a matrix lies
+    },
+    "graph": {"projection": 1, "projected": 1, "neighbours": 1},
+    "embed": {"eigenmaps": 1},
+    "train": {
+        "training": 1,  # labels and folds
+        "gathered": 1,  # the training rows of a matrix
+        "gram": 1,
+        "tuning": 1,  # feature weights and graph choices
+        "fits": 1,  # a group of concepts' classifiers
+        "heads": 1,  # all classifiers with their calibration
+    },
+    "annotate": {
+        "scores": 1,
+        "search": 1,  # the matrices that `similar` reads
+        "thumbnails": 1,  # shelves of the report's small photos
+        "pictures": 1,  # the report's map and visual words
+    },
 }
+VERSIONS = {kind: version for folders in FOLDERS.values() for kind, version in folders.items()}
 
 
 def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
