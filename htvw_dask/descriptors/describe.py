@@ -11,11 +11,21 @@ from htvw_dask.descriptors.grid import Grid, dense_patches, grids
 from htvw_dask.descriptors.local import SCALE, Local, nothing, relative_frames
 
 DescriptorType = Literal[
-    "sift", "hue-sift", "rgb-sift", "opponent-sift", "c-sift", "rg-sift", "hsv-sift", "surf", "colour", "gist"
+    "sift",
+    "hue-sift",
+    "rgb-sift",
+    "opponent-sift",
+    "c-sift",
+    "rg-sift",
+    "hsv-sift",
+    "surf",
+    "colour",
+    "patch",
+    "gist",
 ]
 Sampling = Literal["dense", "harris-laplace"]
 
-_N_DIMS = {"sift": 128, "hue-sift": 165, "surf": 64, "colour": 96, "gist": 512}
+_N_DIMS = {"sift": 128, "hue-sift": 165, "surf": 64, "colour": 96, "patch": 38, "gist": 512}
 _N_LAYOUT_DIMS = 12
 _PIXELS_PER_KEYPOINT = 130
 
@@ -23,7 +33,7 @@ _PIXELS_PER_KEYPOINT = 130
 @dataclass(frozen=True)
 class DescriptorSpec:
     type: DescriptorType = "sift"
-    #: Where the SIFTs are taken. ``colour`` is always dense, and SURF has a detector of its own.
+    #: Where the SIFTs are taken. ``colour`` and ``patch`` are always dense, and SURF has a detector of its own.
     sampling: Sampling = "dense"
     #: The dense grid's cell sizes, and the distance between its patches, in pixels.
     bins: tuple[int, ...] = (4, 6, 8)
@@ -37,7 +47,7 @@ class DescriptorSpec:
 
     @property
     def dense(self) -> bool:
-        return self.type == "colour" or (self.type.endswith("sift") and self.sampling == "dense")
+        return self.type in ("colour", "patch") or (self.type.endswith("sift") and self.sampling == "dense")
 
 
 def n_dims(spec: DescriptorSpec) -> int:
@@ -90,7 +100,7 @@ class Photo:
         if spec.mirror:
             from htvw_dask.descriptors.mirror import mirror
 
-            mirror(values[:n], spec.type != "colour", spec.colour, values[n:])
+            mirror(values[:n], spec.type, spec.colour, values[n:])
             frames[n:, 0] = 1 - frames[n:, 0]
         return Local(values, frames)
 
@@ -100,6 +110,11 @@ class Photo:
             from htvw_dask.descriptors.colour import statistics
 
             statistics(self._summed_colours, grid, out)
+            return True
+        if spec.type == "patch":
+            from htvw_dask.descriptors.patch import pixel_patches
+
+            pixel_patches(self._plane("grey"), grid, out)
             return True
         from htvw_dask.descriptors.channels import PLANES
         from htvw_dask.descriptors.sift import dense_sift

@@ -9,7 +9,10 @@ from htvw_dask.arrays import Array
 from htvw_dask.lanes import kernel
 
 _SIFT = np.arange(128).reshape(4, 4, 8)[:, ::-1, (4 - np.arange(8)) % 8].ravel()
-_STATISTICS = np.arange(96).reshape(4, 4, 6)[:, ::-1].ravel()
+_OTHERS = {
+    "colour": np.arange(96).reshape(4, 4, 6)[:, ::-1].ravel(),
+    "patch": np.arange(36).reshape(6, 6)[:, ::-1].ravel(),
+}
 _LAYOUT = np.arange(12).reshape(2, 2, 3)[:, ::-1].ravel()
 
 
@@ -20,10 +23,10 @@ def _permute(values: Array, order: Array, out: Array) -> None:
             out[p, k] = values[p, order[k]]
 
 
-def mirror(values: Array, sift: bool, layout: bool, out: Array) -> None:
-    """Write the mirrored SIFT or colour statistics values (n, n_dims), which may end in a layout, to out."""
+def mirror(values: Array, kind: str, layout: bool, out: Array) -> None:
+    """Write the mirrored values (n, n_dims) of a type of descriptor, which may end in a layout, to out."""
     order = np.arange(values.shape[1])
-    block = _SIFT if sift else _STATISTICS
+    block = _OTHERS.get(kind, _SIFT)
     for start in range(0, len(order) - len(block) + 1, len(block)):
         order[start : start + len(block)] = start + block
     if layout:

@@ -36,6 +36,8 @@ class Row:
     split: Split = ""
     #: Rows with the same group, other than "", share a fold.
     group: str = ""
+    #: The folded names of the concepts that a table of judgements decided.
+    judged: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 @dataclass

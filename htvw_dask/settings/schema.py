@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from htvw_dask.settings.pretrained import Pretrained
 from htvw_dask.settings.recipes import GistRecipe, Recipe, TagsRecipe, TopicsRecipe, VisualRecipe
 from htvw_dask.settings.section import Count, Positive, Section, Several
 
@@ -71,6 +72,7 @@ class Resources(Section):
 class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     images: Images = Images()
+    pretrained: Pretrained = Pretrained()
     labels: Labels = Labels()
     tags: Tags = Tags()
     features: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")], Recipe]

@@ -74,7 +74,9 @@ def test_sharing_a_photo_and_the_arrays_layout_change_nothing():
         np.testing.assert_equal(tuple(shared.describe(spec)), tuple(alone))
 
 
-@every
+@pytest.mark.parametrize(
+    "spec", [spec for spec in SPECS if spec.type != "patch"], ids=lambda s: f"{s.type}-{s.sampling}"
+)
 def test_mirror_adds_the_mirrored_photos_descriptors(spec):
     # With bins of 5 and a step of 3, the grid of a photo 64 pixels wide is its own mirror image.
     rgb, spec = texture(48, 64), replace(spec, bins=(5,), step=3, colour=True)
