@@ -1,6 +1,7 @@
 """The `htvw` command. Each command imports what it needs, so that `--help` is instant."""
 
 import json
+import signal
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -181,6 +182,27 @@ def similar(
 
 
 @app.command()
+def status(run: Run) -> None:
+    """Show whether a run is finished, and each stage's size and time."""
+    from htvw_dask import upkeep
+
+    print(upkeep.status(run))
+
+
+@app.command()
+def clean(
+    run: Run,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Read the store, and drop what is damaged.")
+    ] = False,
+) -> None:
+    """Drop the stored work that the last run did not use. Results and model stay."""
+    from htvw_dask import upkeep
+
+    print(upkeep.clean(run, verify=verify))
+
+
+@app.command()
 def config(
     preset: Annotated[str, typer.Argument(metavar="[PRESET]", help="A preset or a YAML file.")] = "default",
     overrides: Overrides = None,
@@ -196,8 +218,15 @@ def main() -> None:
     """Exit with 0 when done, 2 for bad input or settings, 1 after a failure and 130 when interrupted."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # as cleanly as Ctrl-C
     try:
         app(prog_name="htvw")
+    except SystemExit as leaving:
+        if leaving.code in (130, 143):
+            print("interrupted; finished work is kept", file=sys.stderr)
+        raise
     except (HtvwError, OSError) as error:
         print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

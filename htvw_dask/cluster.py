@@ -1,62 +1,196 @@
 """Start or reach a Dask cluster, and run tasks on it through the loss of workers."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import pickle
+import pkgutil
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 import dask
-import dask.system
 import numpy as np
-from distributed import Client, Future, KilledWorker, LocalCluster, as_completed, default_client
-from distributed.system import MEMORY_LIMIT
-from threadpoolctl import threadpool_limits
+from distributed import Client, Future, KilledWorker, LocalCluster, default_client
+from distributed.comm import CommClosedError
 
+import htvw_dask
+from htvw_dask import worker_side
 from htvw_dask.errors import HtvwError, InputError
+from htvw_dask.io import files
+from htvw_dask.local_workers import LOCAL_CONFIG, LOOPBACK, LocalWorkers, default_workers
 from htvw_dask.progress import Journal
-from htvw_dask.tasks import Form, Task
+from htvw_dask.tasks import Form, ProcessDiedError, Task
 
-LOOPBACK = "127.0.0.1"
-MIN_WORKER_BYTES = 2 * 2**30
 #: How often a task may lose its worker, while it runs alone, before it is taken for the cause.
-MAX_CRASHES = 2
-
-_LOCAL_CONFIG = {
-    "distributed.scheduler.allowed-failures": 0,  # ClusterRunner decides what to try again
-    "distributed.scheduler.work-stealing": False,
-    "distributed.scheduler.worker-ttl": None,  # a laptop may sleep
-    "distributed.worker.profile.enabled": False,
-    "distributed.worker.memory.pause": False,  # tasks hold no results that a pause would let go
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 * 2**20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
-    "distributed.nanny.pre-spawn-environ.OPENCV_FOR_THREADS_NUM": 1,
-}
+MAX_CRASHES = 3
+#: How many photos each worker must find before the job starts.
+N_PROBES = 8
+_LOST = object()
 
 
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """Dask owns the cores, so BLAS and OpenCV in this process get one thread a task."""
-    import cv2
-    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it
+def _submit(client: Client, name: str, parcels: list[bytes], form: Form) -> list[Future]:
+    """A parcel is a pickled call. The two functions travel by value, so the scheduler needs no htvw."""
 
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
+    def call(parcel: bytes) -> Any:
+        return pickle.loads(parcel)()
+
+    def call_block(block: Any) -> Any:
+        results = np.empty(1, object)
+        results[0] = call(block[0])
+        return results
+
+    call.__name__ = call_block.__name__ = name  # as the dashboard shows them
+    if form == "tasks":
+        return list(client.map(call, parcels, pure=False))
+    if form == "bag":
+        from dask import bag
+
+        parts = bag.from_sequence(parcels, partition_size=1).map(call).to_delayed()
+    else:
+        from dask import array
+
+        blocks = array.from_array(np.array(parcels, object), chunks=1, name=False)
+        parts = list(blocks.map_blocks(call_block, meta=np.empty(0, object)).to_delayed())
+    return list(client.compute(parts))
+
+
+class ClusterRunner:
+    """A `foreign` cluster is one that someone else started. Its workers are checked, and may be missing."""
+
+    def __init__(
+        self,
+        client: Client,
+        journal: Journal,
+        *,
+        foreign: bool = True,
+        keep: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.client, self._journal, self._keep = client, journal, keep
+        self._terms = worker_side.Terms(
+            uuid.uuid4().hex, htvw_dask.__version__, worker_side.this_process(), foreign
+        )
+
+    def require(self, *, photos: Sequence[str] = (), model: str = "", claim: str = "") -> None:
+        """Refuse a worker, now or when it joins, that has another version or does not see what we see."""
+        if not self._terms.foreign:
+            return
+        ordered = sorted(photos)
+        spread = ordered[:: -(-len(ordered) // N_PROBES) or 1] + ordered[-1:]
+        inputs = [("a photo", location) for location in dict.fromkeys(spread) if files.is_readable(location)]
+        if model:
+            inputs.append(("the model", files.join(model, min(files.tree(model), default=""))))
+        terms = self._terms
+        self._terms = replace(terms, inputs=(*terms.inputs, *inputs), claim=claim or terms.claim)
+        self._check_versions()
+        answers = self.client.run(worker_side.check_worker, self._terms, on_error="return")
+        for _, answer in sorted(answers.items()):
+            if isinstance(answer, worker_side.UnfitError):  # any other error is that of a worker that left
+                raise answer
+
+    def _check_versions(self) -> None:
+        answers = self.client.run(pkgutil.resolve_name, "htvw_dask:__version__", on_error="return")
+        for address, answer in sorted(answers.items()):
+            if isinstance(answer, str | ImportError) and answer != self._terms.version:
+                name = self.client.scheduler_info(n_workers=-1)["workers"].get(address, {}).get("name")
+                who = worker_side.describe_worker(address, name)
+                raise worker_side.other_version(who, answer, self._terms.version)
+
+    def _next(self, done: "SimpleQueue[Future]") -> Future:
+        start = time.monotonic()
+        while True:
+            with suppress(Empty):
+                return done.get(timeout=0.5)
+            self._keep()
+            self._journal.tick()
+            if self._terms.foreign and time.monotonic() > start + 3:
+                start = time.monotonic()
+                with suppress(OSError):  # Dask cancels the futures if the scheduler stays away
+                    if self.client.status == "running" and not self.client.nthreads():
+                        self._journal.notice("the cluster has no workers; waiting for some to join")
+
+    def _attempt(self, tasks: Sequence[Task], form: Form, *, suspect: bool) -> list[Any]:
+        """Each task's result, or _LOST. Every parcel is new, so Dask can return nothing stale."""
+        parcels = [
+            cloudpickle.dumps(partial(worker_side.perform, task, uuid.uuid4().hex, self._terms, suspect))
+            for task in tasks
+        ]
+        futures = _submit(self.client, tasks[0].name, parcels, form)
+        done: SimpleQueue[Future] = SimpleQueue()
+        results = {}
+        try:
+            for future in futures:
+                future.add_done_callback(done.put)
+            for _ in futures:
+                future = self._next(done)
+                try:
+                    results[future.key] = future.result() if form == "tasks" else future.result()[0]
+                    self._journal.advance()
+                except (KilledWorker, ProcessDiedError):
+                    results[future.key] = _LOST
+                future.release()  # or Dask would run it again when its worker leaves
+        finally:
+            for future in futures:
+                future.release()
+        return [results[future.key] for future in futures]
+
+    def _alone(self, task: Task) -> Any:
+        for _ in range(MAX_CRASHES):
+            (result,) = self._attempt([task], "tasks", suspect=True)
+            if result is not _LOST:
+                return result
+        raise HtvwError(
+            f"{task.name} lost its worker {MAX_CRASHES} times while it ran alone, most likely for lack of "
+            "memory; give the workers more, or lower resources.block_mb"
+        )
+
+    def _run(self, tasks: Sequence[Task], form: Form) -> list[Any]:
+        """Lost tasks run again side by side, and then one at a time, in case memory was short."""
+        results = self._attempt(tasks, form, suspect=False)
+        if lost := [number for number, result in enumerate(results) if result is _LOST]:
+            self._journal.notice("a worker died; its work was done again")
+            again = self._attempt([tasks[number] for number in lost], "tasks", suspect=True)
+            for number, result in zip(lost, again, strict=True):
+                results[number] = self._alone(tasks[number]) if result is _LOST else result
+        return results
+
+    def run(self, tasks: Sequence[Task], form: Form = "tasks") -> list[Any]:
+        self._journal.expect(len(tasks))
+        try:
+            return self._run(tasks, form) if tasks else []
+        except HtvwError:
+            raise
+        except Exception as error:
+            if self.client.status != "running" or isinstance(error, CancelledError | CommClosedError):
+                raise HtvwError(
+                    "the scheduler was lost or restarted; run the same command again to resume"
+                ) from error
+            if self._terms.foreign:
+                self._check_versions()  # a worker that joined late may be unable to open a parcel
+            raise
+
+
+def _reach(address: str) -> Client:
     try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        cv2.setNumThreads(before)
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        hint = "; Dask's settings must name the TLS certificates" if address.startswith("tls:") else ""
+        raise InputError(f"--scheduler: cannot reach {address}: {error.__cause__ or error}{hint}") from error
 
 
-def _start_local(*, processes: bool, workers: int | None) -> LocalCluster:
-    n_workers = workers or max(1, min(dask.system.CPU_COUNT, MEMORY_LIMIT // MIN_WORKER_BYTES))
+def _start_scheduler(n_threads: int) -> LocalCluster:
+    """With threads of its own it listens on no port but the loopback one for HTTP, which serves nothing."""
     return LocalCluster(
-        n_workers=n_workers if processes else 1,
-        threads_per_worker=1 if processes else n_workers,
-        processes=processes,
-        host=LOOPBACK if processes else None,
-        memory_limit=MEMORY_LIMIT // n_workers if processes else None,
+        n_workers=1 if n_threads else 0,
+        threads_per_worker=n_threads or 1,
+        processes=not n_threads,
+        host=None if n_threads else LOOPBACK,
+        memory_limit=None,
         dashboard_address=f"{LOOPBACK}:0",
         worker_dashboard_address=f"{LOOPBACK}:0",
         scheduler_kwargs={"dashboard": False},
@@ -65,88 +199,30 @@ def _start_local(*, processes: bool, workers: int | None) -> LocalCluster:
 
 
 @contextmanager
-def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
-    """With no scheduler named: the caller's Client if there is one, else local worker processes."""
+def open_cluster(
+    scheduler: str | LocalWorkers | None, workers: int | None, journal: Journal
+) -> Iterator[ClusterRunner]:
+    """`scheduler` is what `runners.reserve` gave: local workers, "threads", an address, or None."""
     with ExitStack() as stack:
-        if scheduler is None:
-            try:
-                client = default_client()
-            except ValueError:
-                scheduler = "local"
-        if scheduler in ("local", "threads"):
-            stack.enter_context(dask.config.set(_LOCAL_CONFIG))
-            if scheduler == "threads":
-                stack.enter_context(_one_thread_each())
-            cluster = stack.enter_context(_start_local(processes=scheduler == "local", workers=workers))
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}))
+        if isinstance(scheduler, LocalWorkers) or scheduler == "threads":
+            n_workers = workers or default_workers()
+            stack.enter_context(dask.config.set(LOCAL_CONFIG))
+            cluster = stack.enter_context(_start_scheduler(n_workers if scheduler == "threads" else 0))
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        elif scheduler is not None:
-            try:
-                client = stack.enter_context(Client(scheduler, set_as_default=False))
-            except (OSError, ValueError) as error:
-                raise InputError(f"--scheduler: cannot reach {scheduler}: {error}") from error
-        yield client
-
-
-def _run_block(block: Any) -> Any:
-    results = np.empty(1, object)
-    results[0] = block[0].run()
-    return results
-
-
-class ClusterRunner:
-    def __init__(self, client: Client, journal: Journal) -> None:
-        self.client, self._journal = client, journal
-
-    def _submit(self, tasks: Sequence[Task], form: Form) -> list[Future]:
-        if form == "tasks":
-            return list(self.client.map(Task.run, tasks, key=[task.key for task in tasks]))
-        if form == "bag":
-            import dask.bag
-
-            parts = dask.bag.from_sequence(tasks, partition_size=1).map(Task.run).to_delayed()
-        else:
-            import dask.array
-
-            blocks = dask.array.from_array(np.array(tasks, object), chunks=1, name=tasks[0].key)
-            parts = list(blocks.map_blocks(_run_block, meta=np.empty(0, object)).to_delayed())
-        return list(self.client.compute(parts))
-
-    def _attempt(self, tasks: Sequence[Task], form: Form) -> list[Any]:
-        """Each task's result, or the KilledWorker that it met."""
-        self._journal.expect(len(tasks))
-        futures = self._submit(tasks, form)
-        results = {}
-        try:
-            for future in as_completed(futures, loop=self.client.loop):
-                try:
-                    results[future.key] = future.result() if form == "tasks" else future.result()[0]
-                except KilledWorker as error:
-                    results[future.key] = error
-                self._journal.advance()
-        except BaseException:
-            self.client.cancel(futures)
-            raise
-        return [results[future.key] for future in futures]
-
-    def _recover(self, task: Task) -> Any:
-        """Run a task whose worker died, alone and in ever smaller parts, so that only a culprit is lost."""
-        halves = task.halves()
-        for _ in range(1 if halves else MAX_CRASHES):
-            (result,) = self._attempt([task.again()], "tasks")
-            if not isinstance(result, KilledWorker):
-                return result
-        if halves:
-            return [entry for half in halves for entry in self._recover(half)]
-        if substitute := task.without_culprit():
-            return self._recover(substitute)
-        raise HtvwError(
-            f"{task.function.__name__.strip('_')} killed its worker {MAX_CRASHES} times, most likely "
-            "for lack of memory; use fewer workers or a lower resources.block_mb"
-        )
-
-    def run(self, tasks: Sequence[Task], form: Form = "tasks") -> list[Any]:
-        results = self._attempt(tasks, form) if tasks else []
-        return [
-            self._recover(task) if isinstance(result, KilledWorker) else result
-            for task, result in zip(tasks, results, strict=True)
-        ]
+            if isinstance(scheduler, LocalWorkers):
+                stack.callback(scheduler.close)
+                scheduler.attach(cluster.scheduler_address, n_workers)
+                yield ClusterRunner(client, journal, foreign=False, keep=scheduler.keep)
+            else:
+                stack.enter_context(worker_side.one_thread_each())
+                yield ClusterRunner(client, journal, foreign=False)
+            return
+        client = default_client() if scheduler is None else stack.enter_context(_reach(scheduler))
+        if client.asynchronous:
+            raise InputError(
+                "the current Dask client is asynchronous; name a scheduler, or call from a thread"
+            )
+        if workers:
+            journal.notice("the number of workers is ignored on a cluster that is already running")
+        yield ClusterRunner(client, journal)

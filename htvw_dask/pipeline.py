@@ -1,37 +1,16 @@
-"""`run`: from a collection to a run folder."""
+"""`run`: from a collection to a run folder. The slow imports wait until the workers have begun theirs."""
 
 import os
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from htvw_dask.cluster import ClusterRunner, connect
-from htvw_dask.errors import DamagedError
-from htvw_dask.io import files
-from htvw_dask.io.rows import Row
-from htvw_dask.preflight import read_inputs
 from htvw_dask.progress import Journal
-from htvw_dask.results import Result, write_run
+from htvw_dask.runners import reserve
 from htvw_dask.settings.loading import Config, Overrides, load_settings
-from htvw_dask.stages.job import Job
-from htvw_dask.stages.save_model import publish_model
-from htvw_dask.stages.sequence import Outcome, run_stages
 
-#: How often the same stored object may be found damaged before the storage is taken to be at fault.
-MAX_REPAIRS = 2
-
-
-def _run_with_repairs(job: Job, rows: list[Row], out: str) -> Outcome:
-    """Drop a damaged object and start over, which reuses everything else."""
-    repaired: list[str] = []
-    while True:
-        try:
-            return run_stages(job, rows, out)
-        except DamagedError as error:
-            if repaired.count(error.url) >= MAX_REPAIRS:
-                raise
-            repaired.append(error.url)
-            job.journal.notice(f"{error}; computing it again")
-            files.remove(error.url)
+if TYPE_CHECKING:
+    from htvw_dask.results import Result
 
 
 def run(
@@ -45,7 +24,7 @@ def run(
     workers: int | None = None,
     refit: bool = False,
     quiet: bool = False,
-) -> Result:
+) -> "Result":
     """Learn a collection's concepts from its labelled photos, annotate the rest, and write the run folder.
 
     `config` is a preset's name, a YAML file or a mapping. `overrides` maps dotted keys to values, or lists
@@ -53,19 +32,21 @@ def run(
     one, the caller's Dask client is used if there is one, else "local". Raises InputError for bad input.
     """
     start = time.perf_counter()
-    settings, out = load_settings(config, overrides), files.absolute(out)
-    tables = [labels] if isinstance(labels, str | os.PathLike) else labels
-    journal = Journal(quiet=quiet)
-    rows = read_inputs(os.fspath(collection), [os.fspath(table) for table in tables], out, settings, journal)
-    with connect(scheduler, workers) as client:
-        job = Job(settings, files.join(out, "store"), ClusterRunner(client, journal), journal)
-        if refit:
-            files.remove(job.root)
-        outcome = _run_with_repairs(job, rows, out)
-        outcome.facts |= {
-            "collection": files.absolute(collection),
-            "seconds": round(time.perf_counter() - start, 2),
-        }
-        result = write_run(job, out, rows, outcome)
-        publish_model(out, outcome.model)
-    return result
+    settings, journal = load_settings(config, overrides), Journal(quiet=quiet)
+    tables = [os.fspath(table) for table in ([labels] if isinstance(labels, str | os.PathLike) else labels)]
+    with reserve(scheduler, workers, "htvw_dask.stages.sequence") as reserved:
+        from htvw_dask.cluster import open_cluster
+        from htvw_dask.completion import complete
+        from htvw_dask.io import files
+        from htvw_dask.io.claim import claimed
+        from htvw_dask.preflight import read_inputs
+        from htvw_dask.stages.job import Job
+
+        out = files.absolute(out)
+        rows = read_inputs(os.fspath(collection), tables, out, settings, journal)
+        with claimed(out, journal.notice) as claim, open_cluster(reserved, workers, journal) as runner:
+            runner.require(photos=[row.location for row in rows], claim=claim.location)
+            job = Job(settings, files.join(out, "store"), runner, journal)
+            if refit:
+                files.remove(job.root)
+            return complete(job, rows, claim, files.absolute(collection), start)

@@ -1,12 +1,13 @@
 """Helper processes that never outlive the process that started them.
 
 A helper is a module run with `python -m`, so the caller's script is not imported again and needs no
-`__main__` guard. It leads a process group of its own, which Ctrl-C does not reach. It kills that group
-when its standard input closes, which the system sees to however the starter ends.
+`__main__` guard. It takes one pickled order from its standard input, and ends when that closes, which
+the system sees to however the starter ends. Ctrl-C is left to the starter.
 """
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -15,49 +16,74 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
-#: Without these, glibc gives every large array back to the system and faults it in again.
-_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(256 * 2**20), "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20)}
+import psutil
+
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-def start_helper(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
-    environment = _MALLOC | dict(os.environ) | dict.fromkeys(_ONE_THREAD, "1")
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, *arguments],
-        stdin=subprocess.PIPE,
-        env=environment | {"PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
-        start_new_session=True,
-        **options,
-    )
+class Helper(subprocess.Popen[bytes]):
+    def __init__(self, module: str, *arguments: str, **options: Any) -> None:
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        super().__init__(
+            [sys.executable, "-P", "-m", module, *arguments],
+            stdin=subprocess.PIPE,
+            env=os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": path},
+            start_new_session=True,
+            **options,
+        )
+
+    def send(self, order: Any) -> None:
+        assert self.stdin
+        with suppress(OSError):  # it has ended, which its starter finds out in its own way
+            pickle.dump(order, self.stdin)
+            self.stdin.flush()
+
+    def stop(self) -> None:
+        family = []
+        if self.poll() is None:
+            with suppress(psutil.Error):
+                family = psutil.Process(self.pid).children(recursive=True)
+        self.kill()
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+        self.wait()
+        for stream in filter(None, (self.stdin, self.stdout)):
+            with suppress(OSError):
+                stream.close()
 
 
-def stop_helper(helper: "subprocess.Popen[bytes]") -> None:
-    with suppress(ProcessLookupError, PermissionError):  # the group has ended already
-        os.killpg(helper.pid, signal.SIGKILL)
-    helper.wait()
-    for stream in filter(None, (helper.stdin, helper.stdout)):
-        with suppress(BrokenPipeError):
-            stream.close()
-
-
-def end_with_starter() -> None:
-    """For a helper and its children."""
-    lifeline = os.dup(0)
-
+def _exit_after(wait: Callable[[], object]) -> None:
     def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
+        wait()
+        os._exit(0)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
+def take_order() -> Any:
+    """In a helper: wait for what its starter sends, and from then on end with the starter."""
+    try:
+        order = pickle.load(sys.stdin.buffer)
+    except EOFError:
+        os._exit(0)
+    # Windows blocks every other use of a handle while it is read, so the usual one is put aside.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _exit_after(lambda: os.read(lifeline, 1))
+    return order
+
+
 def _run_child(function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    end_with_starter()
+    parent = multiprocessing.parent_process()
+    assert parent
+    _exit_after(parent.join)
     function(*arguments)
 
 
 def start_child(function: Callable[..., None], *arguments: Any) -> Any:
-    """On Linux a child is forked, and so starts at once with all that the helper has imported."""
+    """In a helper. On Linux a child is forked, and so starts at once with all that is imported."""
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     child = context.Process(target=_run_child, args=(function, arguments))
     child.start()

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 STAGES = ("catalog", "extract", "vocabulary", "encode", "graph", "embed", "train", "annotate")
+LOG_EVERY = 60.0  # seconds
 
 
 @dataclass
@@ -24,10 +25,13 @@ class Journal:
     def __init__(self, *, quiet: bool = False) -> None:
         self.stages: dict[str, StageRecord] = {}
         self.notices: list[str] = []
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, force_jupyter=False
+        )
         self._lock = threading.Lock()
         self._bars: Progress | None = None
         self._current = StageRecord()
+        self._shown = time.monotonic()
 
     def notice(self, text: str) -> None:
         with self._lock:
@@ -38,7 +42,7 @@ class Journal:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._current = record = self.stages.setdefault(name, StageRecord())
-        start = time.perf_counter()
+        start, self._shown = time.perf_counter(), time.monotonic()
         columns = (
             "{task.description:<10}",
             BarColumn(),
@@ -67,6 +71,13 @@ class Journal:
     def advance(self) -> None:
         if self._bars:
             self._bars.advance(self._bars.tasks[0].id)
+            self.tick()
+
+    def tick(self) -> None:
+        """A log cannot show a moving bar, so a long stage writes a line now and then."""
+        if self._bars and not self._console.is_terminal and time.monotonic() > self._shown + LOG_EVERY:
+            self._shown, bar = time.monotonic(), self._bars.tasks[0]
+            self._console.print(f"{bar.description:<10} {bar.completed:.0f}/{bar.total:.0f} tasks done")
 
     def as_json(self) -> dict[str, dict[str, float | bool]]:
         return {

@@ -5,18 +5,18 @@ until the culprits stand alone. A photo is blamed only when its own process dies
 worker went away.
 """
 
-import faulthandler
 import multiprocessing
 import os
 import pickle
-import resource
+import socket
 import subprocess
 import sys
-from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
+
 from htvw_dask.errors import HtvwError
-from htvw_dask.processes import end_with_starter, start_child, start_helper, stop_helper
+from htvw_dask.processes import Helper, start_child, take_order
 from htvw_dask.tasks import PhotoTask, ProcessDiedError
 
 CRASHES_TO_BLAME = 2
@@ -24,7 +24,11 @@ CRASHES_TO_BLAME = 2
 TOO_MANY = 8
 
 
-def _send_result(task: PhotoTask, pipe: Connection) -> None:
+def _send_result(task: PhotoTask, pipe: Any) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         pipe.send(task.run())
     except Exception as error:
@@ -61,7 +65,7 @@ def _without_culprits(task: PhotoTask) -> list[Any]:
     if len(parts) >= TOO_MANY and all(isinstance(part, PhotoTask) for part in parts):
         raise HtvwError(
             f"{task.name} crashes on each of {len(parts)} photos, so the fault is not theirs; "
-            f"check the memory and the installation of {os.uname().nodename}"
+            f"check the memory and the installation of {socket.gethostname()}"
         )
     results = [_in_child(part.skipping()) if isinstance(part, PhotoTask) else part for part in parts]
     if None in results:
@@ -70,17 +74,15 @@ def _without_culprits(task: PhotoTask) -> list[Any]:
 
 
 def run_quarantined(task: PhotoTask) -> list[Any]:
-    helper = start_helper(__name__, stdout=subprocess.PIPE)
-    assert helper.stdin
+    helper = Helper(__name__, stdout=subprocess.PIPE)
     assert helper.stdout
     try:
-        pickle.dump(pickle.dumps(task), helper.stdin)
-        helper.stdin.flush()
+        helper.send(cloudpickle.dumps(task))
         result = pickle.load(helper.stdout)
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+    except (EOFError, pickle.UnpicklingError):
         raise ProcessDiedError from None
     finally:
-        stop_helper(helper)
+        helper.stop()
     if isinstance(result, Exception):
         raise result
     return list(result)
@@ -89,13 +91,9 @@ def run_quarantined(task: PhotoTask) -> list[Any]:
 def _serve() -> None:
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a decoder prints stays out of the answer
-    faulthandler.disable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    pickled = pickle.load(sys.stdin.buffer)
-    end_with_starter()
     result: Any
     try:
-        result = _without_culprits(pickle.loads(pickled))
+        result = _without_culprits(pickle.loads(take_order()))
     except Exception as error:
         result = error
     with answer:

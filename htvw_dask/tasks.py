@@ -1,56 +1,30 @@
 """A unit of work, and what it takes to run a list of them."""
 
-import errno
-import time
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from htvw_dask.progress import Journal
 
-#: The pauses, in seconds, before each new try after a storage error.
-PAUSES = (0.2, 1.0, 4.0)
-_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES, errno.ENOENT)
-
 #: How a list of tasks reaches Dask: one by one, as a bag, or as the blocks of an array.
 Form = Literal["tasks", "bag", "blocks"]
 
 
-def patiently(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function, and try again after a storage error that may pass."""
-    for pause in PAUSES:
-        try:
-            return function(*arguments)
-        except OSError as error:
-            if error.errno in _LASTING or isinstance(error, FileNotFoundError | PermissionError):
-                raise
-        time.sleep(pause)
-    return function(*arguments)
+class ProcessDiedError(Exception):
+    """The process that ran a task is gone, for a reason that is not known."""
 
 
 class Task:
-    """A call that Dask does not look inside. Its key is never reused, so no result can be stale."""
+    """A call that Dask does not look inside. It must be safe to run twice."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self.function, self.arguments = function, arguments
-        self.key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
 
-    def __dask_tokenize__(self) -> str:
-        return self.key
+    @property
+    def name(self) -> str:
+        return self.function.__name__.strip("_")
 
     def run(self) -> Any:
-        return patiently(self.function, *self.arguments)
-
-    def again(self) -> Self:
-        return type(self)(self.function, *self.arguments)
-
-    def halves(self) -> "tuple[Task, Task] | None":
-        """Two tasks that do this one's work, for finding what crashes a worker. Their results are lists."""
-        return None
-
-    def without_culprit(self) -> "Task | None":
-        """What to run in place of a task that crashes its worker even alone."""
-        return None
+        return self.function(*self.arguments)
 
 
 class Photo(NamedTuple):
@@ -61,18 +35,24 @@ class Photo(NamedTuple):
 
 
 class PhotoTask(Task):
-    """A task whose first argument is a list of photos, any of which may crash the decoder."""
+    """A task whose first argument is a list of photos, any of which may crash the decoder.
 
-    def _with(self, photos: list[Photo]) -> Self:
+    It returns a list, and its halves' lists joined are that list.
+    """
+
+    @property
+    def photos(self) -> Sequence[Photo]:
+        return self.arguments[0]
+
+    def _with(self, photos: Sequence[Photo]) -> Self:
         return type(self)(self.function, photos, *self.arguments[1:])
 
-    def halves(self) -> tuple[Task, Task] | None:
-        photos, middle = self.arguments[0], len(self.arguments[0]) // 2
-        return (self._with(photos[:middle]), self._with(photos[middle:])) if middle else None
+    def halves(self) -> tuple[Self, Self]:
+        middle = len(self.photos) // 2
+        return self._with(self.photos[:middle]), self._with(self.photos[middle:])
 
-    def without_culprit(self) -> Task | None:
-        (photo,) = self.arguments[0]
-        return None if photo.reason else self._with([photo._replace(reason="it crashed the decoder")])
+    def skipping(self) -> Self:
+        return self._with([photo._replace(reason="it crashed the decoder") for photo in self.photos])
 
 
 class Runner(Protocol):

@@ -1,28 +1,36 @@
 """What a worker does around each task: check that it is fit for the job, and keep crashes from repeating."""
 
+import asyncio
+import ctypes
 import os
+import sys
 import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
-from distributed import Event, get_worker
+import locket
+from distributed import Worker, get_worker
+from distributed.utils import sync
 from threadpoolctl import threadpool_limits
 
 import htvw_dask
-from htvw_dask.errors import HtvwError
+from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.io import files
 from htvw_dask.quarantine import run_quarantined
 from htvw_dask.tasks import PhotoTask, Task
 
 _PROCESS = uuid.uuid4().hex
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
 
 def this_process() -> tuple[str, int]:
     return _PROCESS, os.getpid()
 
 
-class UnfitError(HtvwError):
+class UnfitError(InputError):
     """A worker cannot take part in the job."""
 
 
@@ -58,8 +66,8 @@ def _see(who: str, what: str, location: str, shown: str) -> None:
 
 
 @lru_cache(maxsize=8)
-def check_worker(terms: Terms, who: str) -> None:
-    """Once for each job and worker."""
+def _check(terms: Terms, who: str) -> None:
+    """Once for each job and worker. The claim's name is new, so no folder of the same name can pass."""
     if htvw_dask.__version__ != terms.version:
         raise other_version(who, htvw_dask.__version__, terms.version)
     for what, location in terms.inputs:
@@ -67,42 +75,89 @@ def check_worker(terms: Terms, who: str) -> None:
     if terms.claim:
         folder = terms.claim.rpartition("/")[0]
         _see(who, "the run folder", terms.claim, folder)
-        probe = files.join(folder, f".probe.{uuid.uuid4().hex[:8]}.partial")
+        probe = files.partial_name(files.join(folder, ".probe"))
         try:
             files.write_bytes(probe, b"")
             files.remove(probe)
         except OSError as error:
             raise UnfitError(f"{who} cannot write in the run folder, {folder}: {error}") from None
-    if terms.client != this_process():
-        import cv2
-        import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it
-
-        cv2.setNumThreads(1)
-        threadpool_limits(1)
 
 
-def _run_once_in_the_open(task: PhotoTask) -> Any:
-    """Another's scheduler gives a lost task to worker after worker. Its second start is in quarantine."""
-    started = Event(task.key)
-    again = started.is_set()
-    started.set()
+async def check_worker(terms: Terms, dask_worker: Worker) -> None:
+    """For `Client.run`, which would block the worker's event loop with a plain function."""
+    await asyncio.to_thread(_check, terms, describe_worker(dask_worker.address, dask_worker.name))
+
+
+def one_thread_each() -> ExitStack:
+    """Dask owns the cores, so BLAS and OpenCV get one thread a task, until the result is closed."""
+    import cv2
+    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the limit reaches it
+
+    stack = ExitStack()
+    stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+    cv2.setNumThreads(1)
+    stack.enter_context(threadpool_limits(1))
+    return stack
+
+
+def _compile_in_turn() -> None:
+    """Of the workers that share numba's cache, one compiles a kernel, and the others wait and load it."""
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.dispatcher import Dispatcher
+
+    compile_or_load = Dispatcher.compile
+
+    def in_turn(kernel: Any, signature: Any) -> Any:
+        with global_compiler_lock, ExitStack() as stack:
+            if kernel.__module__.startswith("htvw_dask.") and (folder := kernel.stats.cache_path):
+                with suppress(OSError):  # some shared file systems have no locks
+                    stack.enter_context(locket.lock_file(os.path.join(folder, f"{kernel.__name__}.lock")))
+            return compile_or_load(kernel, signature)
+
+    Dispatcher.compile = in_turn  # type: ignore[method-assign,assignment]
+
+
+@cache
+def _prepare_process() -> None:
+    one_thread_each()
+    _compile_in_turn()
+    # By default, and more so under Dask's nanny, glibc gives large arrays back and faults them in again.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+
+
+def _run_once_in_the_open(task: PhotoTask, ticket: str, worker: Worker) -> Any:
+    """Another's scheduler gives a lost task to worker after worker. Its second start is in quarantine.
+
+    The scheduler remembers the first as an event. `distributed.Event` would need a client's certificate.
+    """
+
+    def ask(request: Callable[..., Any]) -> Any:
+        return sync(worker.loop, request, name=ticket)
+
+    again = ask(worker.scheduler.event_is_set)
+    ask(worker.scheduler.event_set)
     try:
         return run_quarantined(task) if again else task.run()
     finally:
-        started.clear()
+        ask(worker.scheduler.event_clear)
 
 
-def perform(task: Task, terms: Terms, suspect: bool = False) -> Any:
+def perform(task: Task, ticket: str, terms: Terms, suspect: bool) -> Any:
+    """A task is a `suspect` when an earlier worker died with it."""
     worker = get_worker()
     who = describe_worker(worker.address, worker.name)
     if terms.foreign:
-        check_worker(terms, who)
+        _check(terms, who)
     try:
-        if isinstance(task, PhotoTask) and terms.client != this_process():
-            if suspect:
-                return run_quarantined(task)
-            if terms.foreign:
-                return _run_once_in_the_open(task)
+        if terms.client == this_process():
+            return task.run()
+        _prepare_process()
+        if isinstance(task, PhotoTask) and suspect:
+            return run_quarantined(task)
+        if isinstance(task, PhotoTask) and terms.foreign:
+            return _run_once_in_the_open(task, ticket, worker)
         return task.run()
     except MemoryError:
         raise HtvwError(

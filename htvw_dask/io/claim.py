@@ -49,6 +49,10 @@ class Claim:
     def __str__(self) -> str:
         return f"process {self.pid} on {self.machine[1]}"
 
+    @property
+    def folder(self) -> str:
+        return self.location.rpartition("/")[0]
+
     def is_alive(self) -> bool | None:
         """None where this machine cannot tell."""
         if self.machine != _machine():
@@ -77,8 +81,7 @@ class Claim:
     def check(self) -> None:
         if not files.exists(self.location):
             raise HtvwError(
-                f"{self.location.rpartition('/')[0]} was deleted, or taken over by another job while this "
-                "one was silent; this one stops"
+                f"{self.folder} was deleted, or taken over by another job while this one was silent"
             )
 
 
@@ -162,4 +165,4 @@ def _release(claim: Claim, heart: threading.Thread, with_folder: bool) -> None:
     with suppress(OSError):
         files.remove(claim.location)
         if with_folder:
-            os.rmdir(os.path.dirname(claim.location))  # only if the job left nothing in it
+            os.rmdir(claim.folder)  # only if the job left nothing in it

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -14,7 +16,7 @@ from typing import IO, Any, NamedTuple
 import fsspec
 
 from htvw_dask.errors import InputError
-from htvw_dask.io.retry import patiently
+from htvw_dask.io.retry import StorageError, patiently
 
 #: The end of a file's name while it is written. A killed process leaves such files behind.
 PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial$")
@@ -27,7 +29,9 @@ def is_url(location: str) -> bool:
 def absolute(location: str | os.PathLike[str]) -> str:
     """The form of a location that means the same on every worker."""
     text = os.fspath(location).removeprefix("file://")
-    return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+    if is_url(text):
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
 
 
 def join(base: str, *parts: str) -> str:
@@ -38,10 +42,10 @@ class _Patient:
     """An fsspec file system whose every method is tried again."""
 
     def __init__(self, fs: fsspec.AbstractFileSystem) -> None:
-        self._fs = fs
+        self.impatient = fs
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(patiently, getattr(self._fs, name))
+        return partial(patiently, getattr(self.impatient, name))
 
 
 def filesystem(location: str) -> tuple[_Patient, str]:
@@ -62,6 +66,17 @@ def exists(location: str) -> bool:
     return bool(fs.exists(path))
 
 
+def is_readable(location: str) -> bool:
+    """Whether it is an ordinary file whose first byte can be read."""
+    fs, path = filesystem(location)
+    try:
+        return fs.info(path)["type"] == "file" and bool(fs.cat_file(path, start=0, end=1))
+    except (OSError, ValueError) as error:
+        if isinstance(error, StorageError):
+            raise
+        return False
+
+
 def check_folder(location: str) -> None:
     """Refuse an output folder that cannot be made or written."""
     if is_url(location):
@@ -75,7 +90,7 @@ def check_folder(location: str) -> None:
             raise InputError(f"--out: {location}: {error}") from error
         return
     nearest = location
-    while not os.path.exists(nearest):
+    while not os.path.exists(nearest) and nearest != os.path.dirname(nearest):
         nearest = os.path.dirname(nearest)
     if not os.path.isdir(nearest):
         raise InputError(f"--out: {nearest} is a file, not a folder")
@@ -88,7 +103,7 @@ def children(location: str) -> list[str]:
     fs, path = filesystem(location)
     try:
         return sorted(name.rstrip("/").rsplit("/", 1)[-1] for name in fs.ls(path, detail=False))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 
@@ -96,7 +111,8 @@ def tree(location: str) -> dict[str, dict[str, Any]]:
     """fsspec's details of every file below a folder, by its relative path."""
     fs, path = filesystem(location)
     found = fs.find(path, detail=True)
-    return {name[len(path.rstrip("/")) + 1 :]: details for name, details in found.items() if name != path}
+    start = len(path.rstrip("/")) + 1
+    return {name[start:]: details for name, details in found.items() if name[start:]}
 
 
 def modified(details: dict[str, Any]) -> float:
@@ -105,13 +121,28 @@ def modified(details: dict[str, Any]) -> float:
     return float(time.timestamp() if hasattr(time, "timestamp") else time)
 
 
-def remove(location: str) -> None:
-    fs, path = filesystem(location)
+def remove_files(folder: str, names: Iterable[str]) -> None:
+    """One by one, since fsspec's `rm` reads brackets as a pattern. Folders that this empties go too."""
+    fs, path = filesystem(folder)
+
+    def remove_one(name: str) -> None:
+        with suppress(FileNotFoundError):
+            fs.rm_file(join(path, name).rstrip("/"))
+        with suppress(OSError):
+            while not is_url(folder) and (name := name.rpartition("/")[0]):
+                os.rmdir(join(path, name))
+
+    with ThreadPoolExecutor(16 if is_url(folder) else 1) as pool:
+        list(pool.map(remove_one, names))
+
+
+def _remove(location: str) -> None:
+    if is_url(location):
+        remove_files(location, tree(location) or [""])
+        return
     with suppress(FileNotFoundError):
-        if is_url(location):
-            fs.rm(path, recursive=True)
-        else:
-            patiently(shutil.rmtree if os.path.isdir(path) else os.remove, path)
+        is_folder = os.path.isdir(location) and not os.path.islink(location)
+        patiently(shutil.rmtree if is_folder else os.remove, location)
 
 
 def read_bytes(location: str) -> bytes:
@@ -119,66 +150,118 @@ def read_bytes(location: str) -> bytes:
     return bytes(fs.cat_file(path))
 
 
-class _Draft(NamedTuple):
-    stream: IO[bytes]
-    commit: Callable[[], None]
-    discard: Callable[[], None]
+def partial_name(location: str) -> str:
+    return f"{location}.{uuid.uuid4().hex[:8]}.partial"
 
 
-#: Inside `together`: its folders, and their files that are written and wait to be put in place.
-_waiting: ContextVar[tuple[tuple[str, ...], list[_Draft]] | None] = ContextVar("waiting", default=None)
+def _rename(source: str, target: str) -> None:
+    if is_url(source):
+        fs, path = filesystem(source)
+        fs.cp_file(path, filesystem(target)[1])
+        fs.rm_file(path)
+    else:
+        patiently(os.replace, source, target)
 
 
-def _draft(location: str) -> _Draft:
-    if is_url(location):
-        fs, path = filesystem(location)
-        stream = fs.open(path, "wb", autocommit=False)
-        return _Draft(stream, stream.commit, stream.discard)
-    os.makedirs(os.path.dirname(os.path.abspath(location)), exist_ok=True)
-    name = f"{location}.{uuid.uuid4().hex[:8]}.partial"
-    return _Draft(open(name, "wb"), partial(os.replace, name, location), partial(os.remove, name))
+class _Held(NamedTuple):
+    folders: tuple[str, ...]
+    drafts: list[tuple[str, str]]  # each with the file that it is to replace
+    removals: list[str]
 
 
-def _discard(draft: _Draft) -> None:
-    with suppress(Exception):  # the error that led here is the one to report
-        draft.discard()
+_held: ContextVar[_Held | None] = ContextVar("held", default=None)
+
+
+def _holder(location: str) -> _Held | None:
+    held = _held.get()
+    return held if held and location.rpartition("/")[0] in held.folders else None
+
+
+def _discard(draft: str) -> None:
+    """Without patience, and without an error: the one that led here is the one to report."""
+    with suppress(Exception):
+        fs, path = filesystem(draft)
+        fs.impatient.rm_file(path)
+
+
+def _commit(drafts: list[tuple[str, str]]) -> None:
+    while drafts:
+        with suppress(FileNotFoundError):  # an interrupted try has renamed it
+            _rename(*drafts[0])
+        del drafts[0]
 
 
 @contextmanager
-def replacing(location: str) -> Iterator[IO[bytes]]:
-    """Open a file for writing. Readers see the old content until the block ends without an error."""
-    draft = _draft(location)
+def together(*folders: str) -> Iterator[None]:
+    """Nothing directly in these folders is replaced or removed until all the new files are whole."""
+    held = _Held(tuple(folder.rstrip("/") for folder in folders), [], [])
+    token = _held.set(held)
     try:
-        with draft.stream as stream:
-            yield stream
-        if (waiting := _waiting.get()) and location.rpartition("/")[0] in waiting[0]:
-            waiting[1].append(draft)
+        yield
+        try:
+            _commit(held.drafts)
+        except (KeyboardInterrupt, SystemExit):  # too late to go back
+            _commit(held.drafts)
+            raise
+    finally:
+        _held.reset(token)
+        for draft, _ in held.drafts:
+            _discard(draft)
+    for location in held.removals:
+        _remove(location)
+
+
+def remove(location: str) -> None:
+    if held := _holder(location):
+        held.removals.append(location)
+    else:
+        _remove(location)
+
+
+@contextmanager
+def _drafting(location: str) -> Iterator[str]:
+    """Where to write. An object store shows an upload only when it is whole, and so needs no draft."""
+    held = _holder(location)
+    if not is_url(location):
+        os.makedirs(os.path.dirname(os.path.abspath(location)), exist_ok=True)
+    elif not held:
+        yield location
+        return
+    draft = partial_name(location)
+    try:
+        yield draft
+        if held:
+            held.drafts.append((draft, location))
         else:
-            patiently(draft.commit)
+            os.replace(draft, location)
     except BaseException:
         _discard(draft)
         raise
 
 
 @contextmanager
-def together(*folders: str) -> Iterator[None]:
-    """Files written directly into these folders replace the old ones only once all of them are whole."""
-    drafts: list[_Draft] = []
-    token = _waiting.set((folders, drafts))
-    try:
-        yield
-        while drafts:
-            patiently(drafts[0].commit)
-            del drafts[0]
-    finally:
-        _waiting.reset(token)
-        for draft in drafts:
-            _discard(draft)
+def replacing(location: str) -> Iterator[IO[bytes]]:
+    """Open a file for writing. Readers see the old content until the block ends without an error."""
+    with _drafting(location) as draft:
+        if not is_url(draft):
+            with open(draft, "wb") as stream:
+                yield stream
+            return
+        with tempfile.TemporaryDirectory() as folder:  # an upload from a file can be tried again
+            with open(spool := os.path.join(folder, "upload"), "wb") as stream:
+                yield stream
+            fs, path = filesystem(draft)
+            fs.put_file(spool, path)
 
 
 def _write(location: str, data: bytes | memoryview) -> None:
-    with replacing(location) as stream:
-        stream.write(data)
+    with _drafting(location) as draft:
+        if is_url(draft):
+            fs, path = filesystem(draft)
+            fs.impatient.pipe_file(path, bytes(data))
+        else:
+            with open(draft, "wb") as stream:
+                stream.write(data)
 
 
 def write_bytes(location: str, data: bytes | memoryview) -> None:

@@ -133,18 +133,28 @@ def read(url: str, names: Iterable[str] | None = None) -> dict[str, Array]:
     return arrays
 
 
-def is_whole(url: str) -> bool:
-    try:
-        for name in _record(url)["arrays"]:
-            read(url, [name])
-    except DamagedError:
-        return False
-    return True
-
-
 def drop(url: str) -> None:
     """Make an object not exist. Its other files are overwritten when it is computed again."""
     files.remove(files.join(url, RECORD))
+
+
+def objects(folder: str) -> list[str]:
+    """Every finished object below a folder."""
+    names = (name.rpartition("/") for name in files.tree(folder))
+    return sorted(files.join(folder, parent) for parent, _, name in names if name == RECORD)
+
+
+def drop_damaged(urls: Sequence[str]) -> int:
+    """Read the objects in full. Returns how many were dropped."""
+    n_dropped = 0
+    for url in urls:
+        try:
+            for name in _record(url)["arrays"]:
+                read(url, [name])
+        except DamagedError:
+            drop(url)
+            n_dropped += 1
+    return n_dropped
 
 
 def copy(source: str, target: str) -> None:

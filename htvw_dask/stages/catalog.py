@@ -56,6 +56,9 @@ def catalog(job: Job, rows: list[Row]) -> Catalog:
         entry for part in job.runner.run([Task(_hash, b) for b in batches(entries, size)]) for entry in part
     ]
     found = {location: result for (location, _, _), result in zip(entries, hashed, strict=True)}
+    # A photo that a worker misses and the client sees is the worker's fault.
+    if missed := [location for location, (_, digest, _) in found.items() if not digest]:
+        job.runner.require(photos=missed)
     known = {location: [stamp, digest] for location, (stamp, digest, _) in found.items() if digest}
     if known != remembered:
         job.journal.worked()

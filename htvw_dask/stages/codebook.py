@@ -1,44 +1,44 @@
 """Rough centres for a codebook, by dask-ml's `Incremental` around mini-batch k-means.
 
-`Incremental` makes one step a block, so the shuffled sample is fed in small blocks, in a fixed order.
+`Incremental` makes one step a block, so the shuffled sample is fed in small blocks, in a fixed order. Each
+step needs the one before, so the whole chain runs inside one task, on the worker that read the sample.
 The encoder's fit then refines the centres with full Lloyd steps.
 """
 
+import threading
 from typing import Any
-
-from distributed import Client, KilledWorker
 
 from htvw_dask.arrays import Array
 from htvw_dask.io import store
-from htvw_dask.tasks import patiently
 
 N_STEPS = 12
 MIN_BLOCK_ROWS = 4096
-N_TRIES = 3
+
+#: dask-ml takes its scheduler from Dask's settings, which the threads of a process share.
+_settings = threading.Lock()
 
 
-def _read_points(url: str) -> Array:
-    return patiently(store.read, url, ["points"])["points"]
-
-
-def _fit(client: Client, url: str, shape: tuple[int, int], n_words: int, seed: int) -> Any:
+def mini_batch_kmeans(points: Array, n_words: int, seed: int) -> Array:
+    """(n_words, n_dims) centres of shuffled points."""
     import dask.array
     from dask_ml.wrappers import Incremental
     from sklearn.cluster import MiniBatchKMeans
 
-    n_rows = min(shape[0], max(MIN_BLOCK_ROWS, 4 * n_words))
-    points = dask.array.from_delayed(dask.delayed(_read_points, pure=False)(url), tuple(shape), "float32")
-    points = points[: min(N_STEPS, shape[0] // n_rows) * n_rows].rechunk((n_rows, -1))
+    n_rows = min(len(points), max(MIN_BLOCK_ROWS, 4 * n_words))
+    used = points[: min(N_STEPS, len(points) // n_rows) * n_rows]
+    blocks = dask.array.from_array(used, chunks=(n_rows, -1), name=False)
     kmeans = MiniBatchKMeans(n_words, init="random", n_init=1, compute_labels=False, random_state=seed)
-    with client.as_current():
-        return Incremental(kmeans, shuffle_blocks=False, random_state=seed).fit(points).cluster_centers_
+    with _settings, dask.config.set(scheduler="synchronous"):
+        return Incremental(kmeans, shuffle_blocks=False, random_state=seed).fit(blocks).cluster_centers_
 
 
-def mini_batch_centres(client: Client, url: str, shape: tuple[int, int], n_words: int, seed: int) -> Array:
-    """(n_words, n_dims) centres of the points in a stored object, computed on the workers."""
-    for _ in range(N_TRIES - 1):
-        try:
-            return _fit(client, url, shape, n_words, seed)
-        except KilledWorker:
-            continue
-    return _fit(client, url, shape, n_words, seed)
+def fit_centres(url: str, points: str, n_words: int, seed: int) -> None:
+    store.write(url, {"centres": mini_batch_kmeans(store.read(points, ["points"])["points"], n_words, seed)})
+
+
+def _centres(url: str, n_words: int, seed: int) -> Array:
+    return mini_batch_kmeans(store.read(url, ["points"])["points"], n_words, seed)
+
+
+def mini_batch_centres(client: Any, url: str, shape: tuple[int, int], n_words: int, seed: int) -> Array:
+    return client.submit(_centres, url, n_words, seed, pure=False).result()

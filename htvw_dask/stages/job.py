@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from htvw_dask.arrays import Array
-from htvw_dask.cluster import ClusterRunner
 from htvw_dask.io import files, store
 from htvw_dask.io.matrix import Matrix
 from htvw_dask.progress import Journal
 from htvw_dask.settings.schema import Settings
 from htvw_dask.tasks import Form, Task
+
+if TYPE_CHECKING:
+    from htvw_dask.cluster import ClusterRunner
 
 T = TypeVar("T")
 
@@ -64,7 +66,7 @@ def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
 class Job:
     settings: Settings
     root: str
-    runner: ClusterRunner
+    runner: "ClusterRunner"
     journal: Journal
     #: The folders of the store that this run depends on.
     used: set[str] = field(default_factory=set)
