@@ -37,13 +37,16 @@ def complete(job: Job, rows: list[Row], claim: Claim, collection: str, start: fl
 
     Where there are two there may be thousands, so the second has the workers read the whole store.
     """
+    started = job.put(files.join(job.root, "started", "run"), {})
     repaired: list[str] = []
     while True:
         try:
             outcome = run_stages(job, rows, claim.folder)
             outcome.facts |= {"collection": collection, "seconds": round(time.perf_counter() - start, 2)}
             claim.check()
-            return patiently(_publish, claim.folder, job, rows, outcome)
+            result = patiently(_publish, claim.folder, job, rows, outcome)
+            files.remove(started)
+            return result
         except DamagedError as error:
             claim.check()
             if repaired.count(error.url) >= MAX_REPAIRS or not error.url.startswith(job.root + "/"):

@@ -22,7 +22,7 @@ class Survey:
     sizes: Counter[str] = field(default_factory=Counter)
     n_objects: Counter[str] = field(default_factory=Counter)
     unused: list[str] = field(default_factory=list)  # files, relative to the run folder
-    unfinished: bool = False  # whether the store holds work that no finished run has used yet
+    unfinished: bool = False  # whether the last run that started did not finish
 
 
 def _description(run: str) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def _owner(name: str, objects: dict[str, float]) -> str:
 
 
 def survey(run: str) -> Survey:
-    """Work that is newer than run.json counts as used, because an interrupted job will resume from it."""
+    """The work of an unfinished run counts as used, because the same command will resume from it."""
     found, model = Survey(_description(run), claims(run)), _current_model(run)
     tree, used = files.tree(run), found.description.get("store", ())
     finished = files.modified(tree["run.json"]) if found.description else -1
@@ -63,13 +63,13 @@ def survey(run: str) -> Survey:
         for name, details in tree.items()
         if name.startswith("store/") and name.endswith("/" + store.RECORD)
     }
+    found.unfinished = "store/started/run" in objects
     for name, details in tree.items():
         top, *below = name.split("/")
         if top == "store" and len(below) > 2 and below[0] in _STAGE_OF:
             owner, part = _owner(name, objects), _STAGE_OF[below[0]]
-            newer = bool(owner) and objects[owner] > finished
-            found.unfinished |= newer
-            in_use = newer or (owner and "/".join(below[:2]) in used)
+            pending = owner and found.unfinished and (objects[owner] >= finished or below[0] == "started")
+            in_use = bool(pending or (owner and "/".join(below[:2]) in used))
         elif top == "model" and below:
             part, in_use = "model", model is None or below[0] in (model, "model.json")
         elif not below:

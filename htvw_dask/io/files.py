@@ -186,8 +186,7 @@ def _discard(draft: str) -> None:
 
 def _commit(drafts: list[tuple[str, str]]) -> None:
     while drafts:
-        with suppress(FileNotFoundError):  # an interrupted try has renamed it
-            _rename(*drafts[0])
+        _rename(*drafts[0])
         del drafts[0]
 
 
@@ -201,7 +200,7 @@ def together(*folders: str) -> Iterator[None]:
         try:
             _commit(held.drafts)
         except (KeyboardInterrupt, SystemExit):  # too late to go back
-            _commit(held.drafts)
+            _commit([pair for pair in held.drafts if exists(pair[0])])
             raise
     finally:
         _held.reset(token)

@@ -22,6 +22,7 @@ T = TypeVar("T")
 #: whenever the same inputs would give another result: all that was made from the old one is then made again.
 FOLDERS = {
     "catalog": {
+        "started": 1,  # exists from a run's start until it has finished
         "hashes": 1,  # each file's size, time and hash
     },
     "extract": {
