@@ -1,30 +1,41 @@
-"""Compare a stored graph's neighbour lists with exact search."""
+"""Compare a run's approximate neighbour lists with exact search.
+
+    python -m jobs.scale_recall RUN
+
+The queries are each graph's first nodes, which are a random sample.
+"""
+
+import argparse
+from pathlib import Path
 
 import numpy as np
 
-from htvw_dask.graph.neighbours import Search, unpack
+from htvw_dask.graph.cells import Cells, recall
+from htvw_dask.graph.neighbours import Search
+from htvw_dask.half import from_half
 from htvw_dask.io import store
-from htvw_dask.stages.graph import Graph
 
 N_QUERIES = 2000
 
 
-def recall(graph: Graph) -> tuple[float, float]:
-    """The share of the first nodes' exact neighbours that they list, and the share of all pairs compared.
-
-    The first nodes are a random sample. A neighbour as similar as the exact k-th one counts as found.
-    """
-    listed = unpack(store.read(graph.blocks[0])["keys"][:N_QUERIES])[1]
-    items = graph.nodes()
-    search = Search(graph.points.take(items[: len(listed)]), np.arange(len(listed)), graph.ks[-1])
-    for at, piece in graph.points.pieces(items):
-        search.scan(piece, at)
-    n_compared = sum(store.read_meta(block)["n_compared"] for block in graph.blocks)
-    return float((listed >= unpack(search.keys())[1][:, -1:]).mean()), n_compared / graph.n_nodes**2
+def measure(folder: Path) -> tuple[int, int, float, float]:
+    """A stored graph's nodes, its k, its recall, and the share of all ordered pairs that were compared."""
+    cells, blocks = Cells.from_arrays(store.read(str(folder / "cells"))), sorted(folder.glob("*-*"))
+    listed = store.read(str(blocks[0]))["keys"][:N_QUERIES]
+    n_nodes, k = len(cells.numbers), listed.shape[1]
+    places = np.argsort(cells.numbers)[: len(listed)]
+    exact = Search(from_half(cells.points[places]), cells.numbers[places], k)
+    cells.offer_all(exact)
+    n_compared = sum(store.read_meta(str(block))["n_compared"] for block in blocks)
+    return n_nodes, k, recall(listed, exact.keys()), n_compared / n_nodes**2
 
 
-def report_recall(name: str, graph: Graph) -> None:
-    found, compared = recall(graph)
-    print(
-        f"{name}: {graph.n_nodes} nodes, recall {found:.3f} at k = {graph.ks[-1]}, {compared:.2%} of the pairs"
-    )
+def report(run: Path) -> None:
+    for cells in sorted(run.glob("store/neighbours/*/cells")):
+        print("{:,} nodes, k = {}: recall {:.3f} from {:.2%} of the pairs".format(*measure(cells.parent)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("run", type=Path)
+    report(parser.parse_args().run)

@@ -3,36 +3,41 @@
 A query takes cells in the order of their centres' similarity until it has used up its budget of comparisons,
 which counts the centres too. Centres lie on the projection's grid, so every similarity is exact and a
 query's neighbours depend on no other query, block size or BLAS.
+
+How far a budget goes depends on the data, so it is measured: it rises until a sample of the points finds
+enough of its exact neighbours.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 
 import numpy as np
 from scipy import sparse
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.graph.neighbours import Search, nearest
+from htvw_dask.graph.neighbours import Search, nearest, unpack
 from htvw_dask.graph.projection import GRID
 from htvw_dask.half import from_half
 
-#: n points get CELLS √n cells, and a query COMPARISONS √n comparisons or a tenth of n, whichever is less.
-CELLS, COMPARISONS = 3, 30
-#: Whatever n is, a query may make so many comparisons for each neighbour that it wants.
-COMPARISONS_A_NEIGHBOUR = 30
-N_STEPS, SAMPLE_A_CELL = 8, 64
+#: n points get CELLS √n cells.
+CELLS = 3
+N_STEPS, SAMPLE_A_CELL = 6, 64
 #: A cell with more than so many times the mean number of points, such as a crowd of equal ones, is cut up.
 MAX_CROWDING = 4
-
-
-def budget(n_points: int, k: int) -> int:
-    """The most comparisons that one query makes."""
-    return max(min(COMPARISONS * isqrt(n_points), n_points // 10), COMPARISONS_A_NEIGHBOUR * k)
+#: The budget rises to the higher recall within a tenth of the points, and to the lower at any cost.
+GOOD_RECALL, LEAST_RECALL, USUAL_SHARE = 0.97, 0.91, 0.1
+N_TRIALS = 1000
+_ROWS_AT_ONCE = 2048
 
 
 def _assign(points: Array, centres: Array) -> Array:
-    blocks = (from_half(points[start : start + 2048]) for start in range(0, len(points), 2048))
-    return np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
+    blocks = np.split(points, range(_ROWS_AT_ONCE, len(points), _ROWS_AT_ONCE))
+    return np.concatenate([(from_half(block) @ centres.T).argmax(axis=1) for block in blocks])
+
+
+def recall(found: Array, exact: Array) -> float:
+    """Of two (n, k) arrays of keys. A neighbour as similar as the exact k-th one is as good as that."""
+    return float((unpack(found)[1] >= unpack(exact)[1][:, -1:]).mean())
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,15 @@ class Cells:
     starts: Array  # (n_cells + 1,) where each cell's points begin
     numbers: Array  # (n_points,) the points' numbers, cell by cell
     points: Array  # (n_points, n_dims) in that order, float16 or float32
+    budget: int = 0  # the most comparisons that one query makes, unless it needs more to fill its list
+
+    def arrays(self) -> dict[str, Array]:
+        return vars(self) | {"budget": np.array([self.budget])}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Cells":
+        by_name = (arrays[name] for name in ("centres", "starts", "numbers", "points"))
+        return cls(*by_name, budget=int(arrays["budget"][0]))  # type: ignore[misc]
 
     @classmethod
     def fit(cls, points: Array, seed: int) -> "Cells":
@@ -60,11 +74,31 @@ class Cells:
         starts = np.concatenate([np.arange(bounds[c], bounds[c + 1], largest) for c in range(len(centres))])
         return cls(centres[cells[numbers[starts]]], np.append(starts, len(points)), numbers, points[numbers])
 
+    def budgeted(self, k: int, seed: int) -> tuple["Cells", float]:
+        """With the budget that k neighbours call for, and its recall on a sample of the points."""
+        n_points = len(self.numbers)
+        trials = np.random.default_rng(seed).permutation(n_points)[:N_TRIALS]
+        queries, numbers = from_half(self.points[trials]), self.numbers[trials]
+        exact = Search(queries, numbers, k)
+        self.offer_all(exact)
+        for share in USUAL_SHARE * 2 ** (np.arange(-12, 15) / 3):
+            cells, search = replace(self, budget=int(share * n_points)), Search(queries, numbers, k)
+            cells.offer(search)
+            found = recall(search.keys(), exact.keys())
+            if found >= (GOOD_RECALL if share < USUAL_SHARE else LEAST_RECALL):
+                break
+        return cells, found
+
+    def offer_all(self, search: Search) -> None:
+        for start in range(0, len(self.numbers), _ROWS_AT_ONCE):
+            own = slice(start, start + _ROWS_AT_ONCE)
+            search.scan(from_half(self.points[own]), self.numbers[own])
+
     def probes(self, queries: Array, k: int) -> Array:
         """Each query's cells, the nearest first, padded with −1."""
         sizes = np.diff(self.starts)
-        allowed = max(budget(len(self.numbers), k) - len(sizes), k + sizes.max())
-        most = min(int(1.5 * allowed / sizes.mean()) + 1, len(sizes))
+        allowed = max(self.budget - len(sizes), k + sizes.max())
+        most = min(max(int(1.5 * allowed / sizes.mean()), k) + 1, len(sizes))
         cells, _ = nearest(queries, self.centres, most)
         return np.where(sizes[cells].cumsum(axis=1) <= allowed, cells, -1)
 

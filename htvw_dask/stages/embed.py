@@ -47,7 +47,9 @@ def _place(url: str, rows: range, graph: Graph, solved: str, settings: GraphSett
     block = np.zeros((len(rows), len(eigenmap.values)), np.float32)
     block[present[: len(own)]] = own
     if (outside := present[len(own) :]).size:
-        nodes = Cells(**store.read(graph.cells)) if graph.cells else graph.points.take(graph.nodes())
+        nodes = (
+            Cells.from_arrays(store.read(graph.cells)) if graph.cells else graph.points.take(graph.nodes())
+        )
         block[outside] = eigenmap.extend(graph.points.take(rows.start + outside), nodes)
     write_block(url, coordinates(block, eigenmap.values, settings.scaling))
 

@@ -12,7 +12,7 @@ from math import isqrt
 import numpy as np
 
 from htvw_dask.arrays import Array
-from htvw_dask.graph.cells import Cells, budget
+from htvw_dask.graph.cells import Cells
 from htvw_dask.graph.eigenmaps import size_limit
 from htvw_dask.graph.neighbours import Search
 from htvw_dask.graph.projection import SKETCH_DIMS, Projection, Sketch, fit_projection
@@ -27,6 +27,8 @@ SAMPLE_ROWS = 3000
 MIN_EDGES_A_NODE = 50
 #: What an approximate search holds for each query, beside its neighbours.
 PROBE_BYTES = 8192
+#: Cells do not pay with fewer nodes than this for each wanted neighbour, since most would be probed.
+MIN_NODES_A_NEIGHBOUR = 60
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,13 @@ def count_nodes(settings: GraphSettings, n_items: int) -> int:
 
 
 def is_approximate(settings: GraphSettings, n_nodes: int) -> bool:
-    """Cells do not pay where so many neighbours are wanted that most of them would be probed."""
-    k = capped(settings.neighbours, n_nodes)[-1]
-    return n_nodes > settings.max_exact and 2 * budget(n_nodes, k) < n_nodes
+    return n_nodes > max(settings.max_exact, MIN_NODES_A_NEIGHBOUR * max(settings.neighbours))
+
+
+def node_ranges(job: Job, n_nodes: int, k: int, n_dims: int, *, approximate: bool) -> list[range]:
+    """The nodes that one task finds the neighbours of."""
+    row_bytes = 24 * k + 4 * n_dims + PROBE_BYTES * approximate
+    return job.ranges(n_nodes, row_bytes, at_least=min(max(2, n_nodes // 8192), 64))
 
 
 def capped(values: Iterable[int], n_nodes: int) -> tuple[int, ...]:
@@ -86,14 +92,20 @@ def _divide(url: str, graph: Graph, seed: int) -> None:
     points = np.empty((graph.n_nodes, graph.points.n_dims), np.float16)
     for at, piece in graph.points.pieces(graph.nodes()):
         points[at] = to_half(piece)
-    store.write(url, vars(Cells.fit(points, seed)))
+    cells, recall = Cells.fit(points, seed).budgeted(graph.ks[-1], seed)
+    notice = (
+        f"past graph.max_exact: the search among {graph.n_nodes:,} photos compares about "
+        f"{min(cells.budget / graph.n_nodes, 1):.1%} of the pairs, and finds {recall:.1%} of a sample's "
+        "exact neighbours"
+    )
+    store.write(url, cells.arrays(), {"notices": [notice]})
 
 
 def _search(url: str, nodes: range, graph: Graph) -> None:
     items = graph.nodes()
     search = Search(graph.points.take(items[nodes.start : nodes.stop]), np.asarray(nodes), graph.ks[-1])
     if graph.cells:
-        n_compared = Cells(**store.read(graph.cells)).offer(search)
+        n_compared = Cells.from_arrays(store.read(graph.cells)).offer(search)
     else:
         n_compared = len(nodes) * len(items)
         for at, piece in graph.points.pieces(items):
@@ -123,8 +135,7 @@ def build_graphs(job: Job, matrices: Iterable[Matrix]) -> dict[str, Graph]:
         ks, approximate = capped(settings.neighbours, n_nodes), is_approximate(settings, n_nodes)
         limited = (n_nodes, approximate) if approximate or n_nodes < n_items else ()
         folder = job.url("neighbours", points.fingerprint, ks[-1], *limited)
-        row_bytes = 24 * ks[-1] + 4 * points.n_dims + PROBE_BYTES * approximate
-        ranges = job.ranges(n_nodes, row_bytes, at_least=min(max(2, n_nodes // 8192), 64))
+        ranges = node_ranges(job, n_nodes, ks[-1], points.n_dims, approximate=approximate)
         blocks = tuple(files.join(folder, f"{nodes.start}-{nodes.stop}") for nodes in ranges)
         cells = files.join(folder, "cells") if approximate else ""
         graphs[matrix.fingerprint] = graph = Graph(url, points, n_nodes, ks, job.name(folder), blocks, cells)
@@ -133,8 +144,6 @@ def build_graphs(job: Job, matrices: Iterable[Matrix]) -> dict[str, Graph]:
             job.journal.notice(
                 f"past graph.max_edges: eigenmaps are solved on {n_nodes:,} photos and extended to the others"
             )
-        if approximate:
-            job.journal.notice("past graph.max_exact: neighbours are found by approximate search")
     job.ensure(_divide, [(graph.cells, graph, seed) for graph in graphs.values() if graph.cells])
     job.ensure(_search, calls)
     return graphs
