@@ -44,12 +44,13 @@ def fit_concepts(url: str, design: SameClassDesign, concepts: range) -> None:
 
 
 def _sample(labels: Array, n_rows: int) -> Array:
-    """About `n_rows`: the first, a random sample, and some positives and negatives of each concept."""
-    if len(labels) <= n_rows:
-        return np.arange(len(labels))
+    """At most `n_rows`: some positives and negatives of each concept, then the first, a random sample."""
     n_each = max(n_rows // (4 * labels.shape[1]), 1)
-    own = [np.flatnonzero(column == value)[:n_each] for column in labels.T for value in (POSITIVE, NEGATIVE)]
-    return np.unique(np.concatenate([np.arange(n_rows // 2), *own]))
+    later = np.ones(len(labels), bool)
+    for column in labels.T:
+        for value in (POSITIVE, NEGATIVE):
+            later[np.flatnonzero(column == value)[:n_each]] = False
+    return np.sort(np.argsort(later, kind="stable")[:n_rows])
 
 
 def _take(blocks: RowBlocks, rows: Array) -> list[Rows]:

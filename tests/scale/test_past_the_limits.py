@@ -89,7 +89,7 @@ def test_a_rerun_reuses_everything(table, past):
 @pytest.mark.parametrize(
     "overrides",
     [
-        {"learner.kind": "same-class", "learner.c": [1], "learner.max_rows": 60},
+        {"learner.kind": "same-class", "learner.c": [1], "learner.max_rows": 100},
         {"learner.inputs": "eigenmaps", "graph.scaling": "raw", "graph.dimensions": [4, 12]},
         {
             "learner.feature_weights": "learned",
