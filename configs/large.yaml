@@ -24,5 +24,6 @@ sample:
 learner:
   c: [0.25, 1]
   folds: 3
+  max_rows: 5000  # with vectors this short, streaming is the quicker well before memory calls for it
 resources:
   descriptors_gb: 0

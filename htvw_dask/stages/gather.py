@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from htvw_dask.arrays import Array, Rows, dense, stack
+from htvw_dask.arrays import Rows, dense, stack
 from htvw_dask.half import from_half, to_half
 from htvw_dask.heads import Scaling, Term
 from htvw_dask.io import files, store
@@ -23,6 +23,7 @@ from htvw_dask.stages.labels import Training
 #: Rows shorter than this are copied in full precision; longer ones are float16 in the store already.
 HALF_DIMS = 4096
 SLICE_VALUES = 2**26
+SPARSE_GRAM_ROWS = 1024
 #: A block of whole rows holds about so many values, and at most so many rows.
 BLOCK_VALUES, BLOCK_ROWS = 2**23, 8192
 
@@ -126,7 +127,15 @@ def gather_rows(job: Job, training: Training, inputs: Views) -> dict[str, Gather
 
 
 def _gram(url: str, gathered: Gathered) -> None:
-    gram: Array = sum(dense(rows @ rows.T) for rows in gathered.slices())  # type: ignore[assignment]
+    """A dense slice is multiplied whole, which BLAS does at half the cost. A sparse product is bulky."""
+    gram = None
+    for rows in gathered.slices():
+        n_rows = rows.shape[0]
+        gram = np.zeros((n_rows, n_rows), np.float32) if gram is None else gram
+        step = SPARSE_GRAM_ROWS if sparse.issparse(rows) else n_rows
+        for start in range(0, n_rows, step):
+            gram[start : start + step] += dense(rows[start : start + step] @ rows.T)
+    assert gram is not None
     store.write(url, {"gram": gram})
 
 
