@@ -1,6 +1,6 @@
 """The saved model, which annotates new photos. docs/outputs.md describes its folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,15 @@ import numpy as np
 from htvw_dask.arrays import Array, Rows, dense
 from htvw_dask.errors import InputError
 from htvw_dask.features.derived import Documents, load_derived
-from htvw_dask.features.visual import describe_photo, load_visual
+from htvw_dask.features.network import NETWORK, Network
+from htvw_dask.features.visual import (
+    Described,
+    describe_photo,
+    describe_photos,
+    load_visual,
+    probe_of,
+    uses_network,
+)
 from htvw_dask.graph.eigenmaps import EdgeRule, Eigenmap, coordinates
 from htvw_dask.graph.projection import Projection
 from htvw_dask.half import from_half, to_half
@@ -48,13 +56,24 @@ def read_description(run: str) -> dict[str, Any]:
     raise InputError(f"{run} holds no model; give the folder that a finished `htvw run` wrote")
 
 
+def saved_network(folder: str, settings: Settings) -> Network | None:
+    if not uses_network(settings):
+        return None
+    return Network(**store.read_meta(files.join(folder, "vocabulary", NETWORK)))
+
+
 class Model:
-    def __init__(self, folder: str, settings: Settings, n_heads: int) -> None:
+    def __init__(self, folder: str, settings: Settings, n_heads: int, network: Network | None = None) -> None:
+        """`network` says where the pretrained model is, if that is not where the run found it."""
         self.settings = settings
         self._folder = folder
+        network = network or saved_network(folder, settings)
+        self._probes = {name: probe_of(recipe, network) for name, recipe in settings.visual.items()}
         self._visual = {
             name: load_visual(
-                recipe, self._read("vocabulary", name) if isinstance(recipe, WordsRecipe) else {}
+                recipe,
+                self._probes[name],
+                self._read("vocabulary", name) if isinstance(recipe, WordsRecipe) else {},
             )
             for name, recipe in settings.visual.items()
         }
@@ -78,20 +97,25 @@ class Model:
     def _read(self, *parts: str) -> dict[str, Array]:
         return store.read(files.join(self._folder, *parts))
 
-    def encode(self, data: bytes) -> dict[str, Array]:
-        """A photo's visual vectors, rounded as a run stores them. Raises PhotoError."""
-        recipes = self.settings.visual
-        described = describe_photo(
-            data, self.settings.images, {recipe.descriptor for recipe in recipes.values()}
-        )
+    def _vectors(self, described: Described) -> dict[str, Array]:
         return {
-            name: from_half(to_half(feature.encode(*described[recipes[name].descriptor])))
+            name: from_half(to_half(feature.encode(*described[self._probes[name]])))
             for name, feature in self._visual.items()
         }
 
+    def encode(self, data: bytes) -> dict[str, Array]:
+        """A photo's visual vectors, rounded as a run stores them. Raises PhotoError."""
+        return self._vectors(describe_photo(data, self.settings.images, set(self._probes.values())))
+
+    def encode_all(self, photos: Iterable[bytes | str]) -> list[dict[str, Array] | str]:
+        """The same for several photos. A reason stands in place of a photo, going in and coming out."""
+        # As in a run, a photo must decode even if the model has no visual feature.
+        described = describe_photos(photos, self.settings.images, set(self._probes.values()) or {None})
+        return [own if isinstance(own, str) else self._vectors(own) for own in described]
+
     def score(self, vectors: Sequence[Mapping[str, Array]], documents: Documents) -> tuple[Array, Array]:
         """Probabilities and decisions, (n_photos, n_concepts), from each photo's vectors and tags."""
-        inputs: dict[str, Rows] = {name: np.array([own[name] for own in vectors]) for name in self._visual}
+        inputs: dict[str, Rows] = {name: np.array([own[name] for own in vectors]) for name in vectors[0]}
         tagged = np.zeros(len(documents), bool)
         for name, feature in self._derived.items():
             inputs[name] = feature.transform(documents, inputs)
@@ -107,6 +131,6 @@ class Model:
 
 
 @lru_cache(maxsize=1)
-def load_model(folder: str, settings_json: str, n_heads: int) -> Model:
+def load_model(folder: str, settings_json: str, n_heads: int, network: Network | None = None) -> Model:
     """Once a process. Every save has a folder of its own, so a remembered model is never stale."""
-    return Model(folder, Settings.model_validate_json(settings_json), n_heads)
+    return Model(folder, Settings.model_validate_json(settings_json), n_heads, network)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from htvw_dask.errors import InputError
 from htvw_dask.features.derived import term_spec
-from htvw_dask.features.visual import probe_dims
+from htvw_dask.features.network import pin
+from htvw_dask.features.own import match, own_recipes
+from htvw_dask.features.visual import check_lengths, uses_network
 from htvw_dask.io import files
 from htvw_dask.io.collection import read_collection
 from htvw_dask.io.judgements import apply_judgements
@@ -12,22 +14,15 @@ from htvw_dask.io.rows import Row
 from htvw_dask.io.wordnet import find_wordnet
 from htvw_dask.model import check_format
 from htvw_dask.progress import Journal
-from htvw_dask.settings.recipes import MAX_DIMS, TagsRecipe, WordsRecipe
+from htvw_dask.settings.recipes import TagsRecipe
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.job import VERSIONS
 from htvw_dask.stages.labels import trainable
 
 
 def _check_features(settings: Settings) -> None:
+    check_lengths(settings, None)
     for name, recipe in settings.features.items():
-        if (
-            isinstance(recipe, WordsRecipe)
-            and (n := recipe.max_dims(probe_dims(recipe.descriptor))) > MAX_DIMS
-        ):
-            raise InputError(
-                f"features.{name}: a photo's vector may have {MAX_DIMS:,} values, got {n:,}; "
-                "use fewer words, regions or edges"
-            )
         if isinstance(recipe, TagsRecipe):
             try:
                 term_spec(recipe)
@@ -77,10 +72,14 @@ def read_inputs(
     training_rows = [row for row in found.rows if row.split != "test"]
     trainable(training_rows, settings)
     used = [name for name, recipe in settings.features.items() if recipe.weight]
-    if not (settings.visual or any(row.tags for row in training_rows)):
+    if not (settings.visual or own_recipes(settings) or any(row.tags for row in training_rows)):
         raise InputError(
             f"nothing can be trained: the features {', '.join(used)} need tags, and no photo has any"
         )
+    for name, recipe in own_recipes(settings).items():
+        match(name, recipe, recipe.file, found.rows)
+    if uses_network(settings):
+        pin(settings.pretrained)
     for text in found.notices:
         journal.notice(text)
     return found.rows

@@ -22,7 +22,9 @@ class Descriptor(Section):
         "hsv-sift",
         "surf",
         "colour",
+        "patch",
         "gist",
+        "pretrained",
     ] = "sift"
     sampling: Literal["dense", "harris-laplace"] = "dense"
     bins: Several[Annotated[int, Field(ge=2, le=64)]] = (4, 6, 8)
@@ -30,6 +32,13 @@ class Descriptor(Section):
     root: bool = True
     colour: bool = False
     mirror: bool = False
+
+    @model_validator(mode="after")
+    def _check_patches(self) -> Self:
+        changed = self.model_dump(exclude={"type"}, exclude_defaults=True)
+        if self.type == "pretrained" and changed:
+            raise ValueError(f"the pretrained model decides its patches, so `{min(changed)}` cannot be set")
+        return self
 
 
 class Topology(Section):
@@ -102,6 +111,24 @@ class GistRecipe(_Recipe):
         return Descriptor(type="gist")
 
 
+Pooling = Literal["summary", "mean", "max"]
+
+
+class PretrainedRecipe(_Recipe):
+    """The pretrained model's vector of the whole photo."""
+
+    kind: Literal["pretrained"]
+    pooling: Several[Pooling] = ("summary", "mean")
+
+
+class VectorsRecipe(_Recipe):
+    """The user's own vectors."""
+
+    kind: Literal["vectors"]
+    file: Annotated[str, Field(min_length=1)]
+    missing: Literal["error", "skip"] = "error"
+
+
 class TagsRecipe(_Recipe):
     kind: Literal["tags"]
     unit: Literal["tags", "stems"] = "tags"
@@ -125,10 +152,12 @@ def _kind(value: Any) -> Any:
     return value.get("kind", "words") if isinstance(value, dict) else getattr(value, "kind", "words")
 
 
-VisualRecipe = WordsRecipe | GistRecipe
+VisualRecipe = WordsRecipe | GistRecipe | PretrainedRecipe
 Recipe = Annotated[
     Annotated[WordsRecipe, Tag("words")]
     | Annotated[GistRecipe, Tag("gist")]
+    | Annotated[PretrainedRecipe, Tag("pretrained")]
+    | Annotated[VectorsRecipe, Tag("vectors")]
     | Annotated[TagsRecipe, Tag("tags")]
     | Annotated[TopicsRecipe, Tag("topics")],
     Discriminator(_kind),
@@ -136,6 +165,8 @@ Recipe = Annotated[
 RECIPES: dict[str, type[Section]] = {
     "words": WordsRecipe,
     "gist": GistRecipe,
+    "pretrained": PretrainedRecipe,
+    "vectors": VectorsRecipe,
     "tags": TagsRecipe,
     "topics": TopicsRecipe,
 }

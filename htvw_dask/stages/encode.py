@@ -1,9 +1,8 @@
 """Encode: one vector a photo for each visual feature, through `map_blocks` over batches of photos."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,10 @@ from htvw_dask.features.visual import Probe, load_visual, probe_dims, probe_of
 from htvw_dask.io import store
 from htvw_dask.io.matrix import write_block
 from htvw_dask.io.shelf import Shelf, batch_url
-from htvw_dask.settings.recipes import VisualRecipe, WordsRecipe
+from htvw_dask.settings.recipes import PretrainedRecipe, VisualRecipe, WordsRecipe
 from htvw_dask.settings.schema import Images
 from htvw_dask.stages.catalog import Catalog
-from htvw_dask.stages.extract import Extracted, batch_size, describe_catalogued, descriptors_url, from_batch
+from htvw_dask.stages.extract import Extracted, batch_size, describe_catalogued, descriptors_url, with_places
 from htvw_dask.stages.job import Job, batches
 from htvw_dask.stages.vocabulary import Basis
 from htvw_dask.tasks import Photo, PhotoTask, Task
@@ -27,11 +26,8 @@ SIGNATURE = "(signature)"
 class Target(NamedTuple):
     shelf: str
     recipe: VisualRecipe | None
+    probe: Probe
     vocabulary: str  # "" where none is needed
-
-    @property
-    def probe(self) -> Probe:
-        return probe_of(self.recipe)
 
     @property
     def max_dims(self) -> int:
@@ -51,8 +47,10 @@ class Vectors:
         targets = {}
         for name, recipe in {SIGNATURE: None, **job.settings.visual}.items():
             vocabulary = basis.plans[name].vocabulary if name in basis.plans else ""
-            source = vocabulary or descriptors_url(job, probe_of(recipe))
-            targets[name] = Target(job.url("vectors", job.name(source)), recipe, vocabulary)
+            probe = probe_of(recipe, basis.network)
+            source = job.name(vocabulary or descriptors_url(job, probe))
+            pooling = recipe.pooling if isinstance(recipe, PretrainedRecipe) else ()
+            targets[name] = Target(job.url("vectors", source, *pooling), recipe, probe, vocabulary)
         return cls(targets, {name: Shelf(target.shelf) for name, target in targets.items()})
 
     def wanted(self, catalog: Catalog) -> dict[Probe, set[str]]:
@@ -68,19 +66,14 @@ class Vectors:
 
 
 def _encode(photos: list[Photo], images: Images, targets: Sequence[Target], probes: list[Probe]) -> list[str]:
-    """A photo's `extra` says, for each probe, where its descriptors are stored, if they are."""
-    features = [load_visual(t.recipe, store.read(t.vocabulary) if t.vocabulary else {}) for t in targets]
+    features = [
+        load_visual(t.recipe, t.probe, store.read(t.vocabulary) if t.vocabulary else {}) for t in targets
+    ]
     blocks = [np.empty((len(photos), feature.n_dims), np.float32) for feature in features]
-    read = cache(store.read)
     reasons = {}
-    for row, photo in enumerate(photos):
-        stored = {} if photo.reason else {p: at for p, at in zip(probes, photo.extra, strict=True) if at}
-        described = {probe: from_batch(read(batch), offset) for probe, (batch, offset) in stored.items()}
-        if missing := [probe for probe in probes if probe not in stored]:
-            fresh, reason = describe_catalogued(photo, images, missing)
-            described |= fresh
-            if reason:
-                reasons[photo.digest] = reason
+    for row, (described, reason) in enumerate(describe_catalogued(photos, images, probes)):
+        if reason:
+            reasons[photos[row].digest] = reason
         for target, feature, block in zip(targets, features, blocks, strict=True):
             block[row] = feature.encode(*described[target.probe])
     digests = [photo.digest for photo in photos]
@@ -94,18 +87,11 @@ def _encode(photos: list[Photo], images: Images, targets: Sequence[Target], prob
 def _tasks(
     job: Job, catalog: Catalog, targets: Sequence[Target], digests: list[str], extracted: Extracted
 ) -> list[Task]:
-    """Photos whose descriptors share a stored batch go together, so that each batch is read once."""
     probes = list(dict.fromkeys(target.probe for target in targets))
-    shelves: Mapping[Probe, Shelf] = extracted.whole
-    groups = defaultdict(list)
-    for digest in digests:
-        places = [shelves[probe].locate(digest) if probe in shelves else None for probe in probes]
-        photo = Photo(catalog.locations[digest], digest, extracted.reasons.get(digest, ""), places)
-        groups[tuple(place and place[0] for place in places)].append(photo)
     size = batch_size(job, len(digests), 6 * sum(target.max_dims for target in targets))
     return [
         PhotoTask(_encode, batch, job.settings.images, targets, probes)
-        for group in groups.values()
+        for group in with_places(catalog, digests, probes, extracted)
         for batch in batches(group, size)
     ]
 
@@ -113,7 +99,7 @@ def _tasks(
 def encode(job: Job, catalog: Catalog, vectors: Vectors, extracted: Extracted) -> None:
     shelves = {target.shelf: (target, vectors.shelves[name]) for name, target in vectors.targets.items()}
     groups = defaultdict(list)
-    for digest in catalog.locations:
+    for digest in catalog.locations if shelves else ():
         if lacking := tuple(url for url, (_, shelf) in shelves.items() if digest not in shelf.places):
             groups[lacking].append(digest)
     tasks = [

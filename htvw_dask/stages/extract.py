@@ -4,8 +4,9 @@ A batch holds flat uint8 `values`, their `frames`, and int64 `offsets` to where 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.descriptors.local import Local
 from htvw_dask.errors import HtvwError, PhotoError
-from htvw_dask.features.visual import Probe, describe_photo, nothing, probe_bytes
+from htvw_dask.features.tokens import Tokens
+from htvw_dask.features.visual import Described, Probe, describe_photos, nothing, probe_bytes
 from htvw_dask.io import store
 from htvw_dask.io.photos import digest_of, read_photo
 from htvw_dask.io.shelf import Shelf, batch_url
-from htvw_dask.settings.schema import Images
+from htvw_dask.settings.schema import Images, Settings
 from htvw_dask.stages.catalog import Catalog
 from htvw_dask.stages.job import Job, batches
 from htvw_dask.tasks import Photo, PhotoTask, Task
@@ -32,8 +34,12 @@ class Output(NamedTuple):
 @dataclass
 class Extracted:
     samples: dict[Probe, Shelf]
-    whole: dict[Probe, Shelf]  # empty past the disk budget
-    reasons: dict[str, str]
+    whole: dict[Probe, Shelf]  # those within the disk budget
+
+    @cached_property
+    def reasons(self) -> dict[str, str]:
+        shelves = *self.samples.values(), *self.whole.values()
+        return {digest: reason for shelf in shelves for digest, reason in shelf.reasons.items()}
 
 
 def batch_size(job: Job, n_photos: int, photo_bytes: int) -> int:
@@ -42,23 +48,44 @@ def batch_size(job: Job, n_photos: int, photo_bytes: int) -> int:
     return job.settings.resources.batch or max(1, min(by_count, job.block_bytes // max(photo_bytes, 1)))
 
 
+def _read(photo: Photo) -> bytes:
+    try:
+        data = read_photo(photo.location)
+    except PhotoError:
+        data = None
+    if data is None or digest_of(data) != photo.digest:
+        raise HtvwError(f"{photo.location} changed while the job ran; run the same command again")
+    return data
+
+
+def with_places(
+    catalog: Catalog, digests: Iterable[str], probes: Sequence[Probe], extracted: Extracted
+) -> list[list[Photo]]:
+    """The photos, grouped by the stored batches that hold their descriptors, so that each is read once.
+
+    A photo's `extra` says, for each probe, where its descriptors are stored, if they are.
+    """
+    groups, shelves = defaultdict(list), extracted.whole
+    for digest in digests:
+        places = [shelves[probe].locate(digest) if probe in shelves else None for probe in probes]
+        photo = Photo(catalog.locations[digest], digest, extracted.reasons.get(digest, ""), places)
+        groups[tuple(place and place[0] for place in places)].append(photo)
+    return list(groups.values())
+
+
 def describe_catalogued(
-    photo: Photo, images: Images, probes: Sequence[Probe]
-) -> tuple[dict[Probe, Local], str]:
-    """A photo's descriptors, or empty ones and the reason."""
-    reason = photo.reason
-    if not reason:
-        try:
-            data = read_photo(photo.location)
-        except PhotoError:
-            data = None
-        if data is None or digest_of(data) != photo.digest:
-            raise HtvwError(f"{photo.location} changed while the job ran; run the same command again")
-        try:
-            return describe_photo(data, images, probes), ""
-        except PhotoError as error:
-            reason = str(error)
-    return {probe: nothing(probe) for probe in probes}, reason
+    photos: Sequence[Photo], images: Images, probes: Sequence[Probe]
+) -> Iterator[tuple[Described, str]]:
+    """For photos of one group of `with_places`: each one's descriptors, or empty ones and the reason."""
+    read = cache(store.read)
+    missing = [probe for probe, place in zip(probes, photos[0].extra, strict=True) if not place]
+    sources = (photo.reason or (_read(photo) if missing else b"") for photo in photos)
+    for photo, fresh in zip(photos, describe_photos(sources, images, missing), strict=True):
+        if isinstance(fresh, str):
+            yield {probe: nothing(probe) for probe in probes}, fresh
+        else:
+            places = zip(probes, photo.extra, strict=True)
+            yield fresh | {probe: from_batch(read(at[0]), at[1]) for probe, at in places if at}, ""
 
 
 def _draw(local: Local, n_kept: int | None, seed: int, digest: str) -> Local:
@@ -68,11 +95,16 @@ def _draw(local: Local, n_kept: int | None, seed: int, digest: str) -> Local:
     return Local(local.values[chosen], local.frames[chosen])
 
 
+def _probes(outputs: Iterable[Output]) -> list[Probe]:
+    return list(dict.fromkeys(output.probe for output in outputs))
+
+
 def _extract(photos: list[Photo], images: Images, outputs: Sequence[Output], seed: int) -> list[str]:
     kept: list[list[Local]] = [[] for _ in outputs]
     reasons = {}
-    for photo in photos:
-        described, reason = describe_catalogued(photo, images, list(dict.fromkeys(o.probe for o in outputs)))
+    for photo, (described, reason) in zip(
+        photos, describe_catalogued(photos, images, _probes(outputs)), strict=True
+    ):
         if reason:
             reasons[photo.digest] = reason
         for output, own in zip(outputs, kept, strict=True):
@@ -99,7 +131,19 @@ def descriptor_bytes(images: Images, probes: Iterable[Probe], n_photos: int) -> 
 
 
 def descriptors_url(job: Job, probe: Probe, n_kept: int | None = None) -> str:
-    return job.url("descriptors", job.settings.images, probe, n_kept and (n_kept, job.settings.seed))
+    images, sample = job.settings.images, n_kept and (n_kept, job.settings.seed)
+    if isinstance(probe, Tokens):
+        return job.url("descriptors", images.max_megapixels, probe.network.identity, probe.part, sample)
+    return job.url("descriptors", images, probe, sample)
+
+
+def stored_probes(settings: Settings, probes: Iterable[Probe], n_photos: int) -> list[Probe]:
+    """Within the disk budget: all, or else a pretrained model's tokens, which cost most to make again."""
+    every = list(probes)
+    for some in every, [probe for probe in every if isinstance(probe, Tokens)]:
+        if descriptor_bytes(settings.images, some, n_photos) <= settings.resources.descriptors_gb * 2**30:
+            return list(some)
+    return []
 
 
 def extract(
@@ -111,9 +155,10 @@ def extract(
 ) -> Extracted:
     """Store some descriptors of the `sampled` photos and, within the budget, all of the `wanted` ones."""
     images, n_photos = job.settings.images, len(catalog.locations)
-    fits = descriptor_bytes(images, wanted, n_photos) <= job.settings.resources.descriptors_gb * 2**30
     samples = {probe: Shelf(descriptors_url(job, probe, n_kept)) for probe in sampled}
-    whole = {probe: Shelf(descriptors_url(job, probe)) for probe in wanted if fits}
+    whole = {
+        probe: Shelf(descriptors_url(job, probe)) for probe in stored_probes(job.settings, wanted, n_photos)
+    }
 
     needs: dict[str, list[Output]] = defaultdict(list)
     for shelves, photos, count in ((samples, sampled, n_kept), (whole, wanted, None)):
@@ -121,19 +166,19 @@ def extract(
             output = Output(shelf.url, probe, count)
             for digest in set(photos[probe]) - shelf.places.keys():
                 needs[digest].append(output)
-    groups: dict[tuple[Output, ...], list[Photo]] = defaultdict(list)
+    groups = defaultdict(list)
     for digest in sorted(needs):
-        groups[tuple(needs[digest])].append(Photo(catalog.locations[digest], digest))
+        groups[tuple(needs[digest])].append(digest)
 
     tasks: list[Task] = []
-    for outputs, group in groups.items():
+    earlier = Extracted(samples, whole)
+    for outputs, digests in groups.items():
         stored = descriptor_bytes(images, [output.probe for output in outputs if output.n_kept is None], 1)
-        for batch in batches(group, batch_size(job, len(needs), 2 * stored)):
-            tasks.append(PhotoTask(_extract, batch, images, outputs, job.settings.seed))
+        for group in with_places(catalog, digests, _probes(outputs), earlier):
+            for batch in batches(group, batch_size(job, len(needs), 2 * stored)):
+                tasks.append(PhotoTask(_extract, batch, images, outputs, job.settings.seed))
     job.compute(tasks, "bag")
 
-    reasons: dict[str, str] = {}
     for shelf in (*samples.values(), *whole.values()):
         shelf.refresh()
-        reasons |= shelf.reasons
-    return Extracted(samples, whole, reasons)
+    return Extracted(samples, whole)

@@ -11,7 +11,8 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.encoding.encoder import fit_encoder
 from htvw_dask.encoding.reduction import Reduction, fit_reduction
-from htvw_dask.features.visual import Probe
+from htvw_dask.features.network import Network
+from htvw_dask.features.visual import Probe, probe_of
 from htvw_dask.io import store
 from htvw_dask.io.shelf import Shelf
 from htvw_dask.settings.recipes import WordsRecipe
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     """Where one feature's three steps are stored. Features that differ only later share the earlier ones."""
 
     recipe: WordsRecipe
+    probe: Probe
     points: str
     centres: str
     vocabulary: str
@@ -42,39 +44,41 @@ class Basis:
     n_kept: int  # descriptors of each
     plans: dict[str, Plan]
     unfitted: dict[str, Plan]
+    network: Network | None
 
     def to_sample(self) -> dict[Probe, Sequence[str]]:
-        return {plan.recipe.descriptor: self.sampled for plan in self.unfitted.values()}
+        return {plan.probe: self.sampled for plan in self.unfitted.values()}
 
 
-def _basis(job: Job, sampled: list[str], n_photos: int) -> Basis:
+def _basis(job: Job, sampled: list[str], n_photos: int, network: Network | None) -> Basis:
     n_kept = -(-job.settings.sample.descriptors // len(sampled))
     plans = {}
     for name, recipe in job.settings.features.items():
         if isinstance(recipe, WordsRecipe):
-            sample = job.name(descriptors_url(job, recipe.descriptor, n_kept))
+            probe = probe_of(recipe, network)
+            sample = job.name(descriptors_url(job, probe, n_kept))
             points = job.url("points", sample, sampled, recipe.pca, recipe.position)
             centres = job.url("centres", job.name(points), recipe.words)
             vocabulary = job.url("vocabulary", job.name(centres), recipe.model_dump(exclude={"weight"}))
-            plans[name] = Plan(recipe, points, centres, vocabulary)
+            plans[name] = Plan(recipe, probe, points, centres, vocabulary)
     unfitted = {name: plan for name, plan in plans.items() if store.find(plan.vocabulary) is None}
-    return Basis(sampled, n_photos, n_kept, plans, unfitted)
+    return Basis(sampled, n_photos, n_kept, plans, unfitted, network)
 
 
-def choose_basis(job: Job, catalog: Catalog) -> Basis:
+def choose_basis(job: Job, catalog: Catalog, network: Network | None) -> Basis:
     """Keep the last run's photos while they serve, so that added photos are encoded with the same words."""
     url = job.url("basis", job.settings.sample)
     usable = catalog.in_split("", "train")
     last = store.find(url)
     if last and len(catalog.locations) < 2 * last["n_photos"]:
         before = set(job.used)
-        basis = _basis(job, last["sampled"], last["n_photos"])
+        basis = _basis(job, last["sampled"], last["n_photos"], network)
         shrunk = any((store.find(plan.vocabulary) or {}).get("shrunk") for plan in basis.plans.values())
         lost = set(basis.sampled) - usable
         if not (shrunk or (lost and basis.unfitted) or lost & catalog.locations.keys()):
             return basis
         job.used = before
-    basis = _basis(job, sorted(usable)[: job.settings.sample.photos], len(catalog.locations))
+    basis = _basis(job, sorted(usable)[: job.settings.sample.photos], len(catalog.locations), network)
     store.write(url, {}, {"sampled": basis.sampled, "n_photos": basis.n_photos})
     return basis
 
@@ -114,7 +118,7 @@ def _fit(url: str, plan: Plan, seed: int) -> None:
 def fit_vocabularies(job: Job, basis: Basis, samples: Mapping[Probe, Shelf]) -> None:
     seed, plans = job.settings.seed, list(basis.unfitted.values())
     places = {probe: [shelf.locate(digest) for digest in basis.sampled] for probe, shelf in samples.items()}
-    metas = job.ensure(_reduce, [(p.points, places[p.recipe.descriptor], p.recipe, seed) for p in plans])
+    metas = job.ensure(_reduce, [(p.points, places[p.probe], p.recipe, seed) for p in plans])
 
     def cluster(plan: Plan, meta: store.Meta) -> None:
         if store.find(plan.centres) is None:

@@ -1,0 +1,62 @@
+"""A Hugging Face vision model on this process's best device. No other file imports torch or transformers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from htvw_dask.arrays import Array
+
+#: Nothing from the model's folder is run, be it Python or a pickle.
+_DATA_ONLY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Where it is emulated, bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+class TorchModel:
+    def __init__(self, folder: str, precision: str) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        narrow = precision == "bfloat16" or (precision == "auto" and _has_fast_bfloat16(device))
+        model, loaded = transformers.AutoModel.from_pretrained(
+            folder,
+            dtype=torch.bfloat16 if narrow else torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            **_DATA_ONLY,
+        )
+        untrained = sorted(loaded["missing_keys"])
+        if needed := [key for key in untrained if "pooler" not in key]:
+            raise ValueError(f"its weights lack {needed[0]}")
+        self._has_pooler = not untrained
+        self._model = getattr(model, "vision_model", model).to(device).eval()
+        self._placement = {"device": device, "dtype": model.dtype}
+        # Pillow's resizing gives the same pixels whether or not torchvision is installed.
+        self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **_DATA_ONLY)
+
+    def prepare(self, rgb: Array, **options: Any) -> Array:
+        """The model's own preprocessing: uint8 (height, width, 3) to (3, its height, its width)."""
+        prepared = self._processor(images=[Image.fromarray(rgb)], return_tensors="np", **options)
+        pixels: Array = prepared["pixel_values"][0]
+        return pixels
+
+    def forward(self, pixels: Sequence[Array]) -> tuple[Array, Array | None]:
+        """The last hidden state, and the model's own summary of each photo if it has one, as float32."""
+        with torch.inference_mode():
+            batch = torch.stack([torch.from_numpy(own) for own in pixels]).to(**self._placement)
+            output = self._model(pixel_values=batch)
+            pooled = output.get("pooler_output") if self._has_pooler else None
+            return _array(output.last_hidden_state), None if pooled is None else _array(pooled.flatten(1))
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    values: Array = tensor.float().cpu().numpy()
+    return values
