@@ -205,5 +205,6 @@ def predict(
     names = np.array(concepts, object)
     annotations = ((row.path, list(names[decided]), "predicted") for row, _, decided in scored)
     scores = np.array([own for _, own, _ in scored]).reshape(-1, len(concepts))
-    write_tables(out, found.rows, reasons, concepts, scores, annotations)
+    with files.together(out):
+        write_tables(out, found.rows, reasons, concepts, scores, annotations)
     return Result(out, concepts, len(scored), len(results) - len(scored), journal.notices)

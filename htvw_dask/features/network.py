@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,7 +24,7 @@ _PATTERNS = (
 _LOADING = threading.Lock()
 
 
-class Backend(Protocol):
+class Backend(Hashable, Protocol):
     """What torch_model.py provides."""
 
     def prepare(self, rgb: Array, **options: Any) -> Array: ...

@@ -60,7 +60,7 @@ class VectorFile:
         if (lacking := np.flatnonzero(numbers < 0)).size:
             folder = self.location.rpartition("/")[0]
             by_location = self._numbered([_plain(locate(folder, path)) for path in paths])
-            numbers[lacking] = [by_location.get(_plain(rows[at].location), -1) for at in lacking]
+            numbers[lacking] = [by_location.get(_plain(rows[at].location), -1) for at in lacking.tolist()]
         return numbers
 
     def _numbered(self, paths: Sequence[str]) -> dict[str, int]:

@@ -17,7 +17,8 @@ from htvw_dask.stages.labels import Training, labels_in_view
 from htvw_dask.text.terms import candidates, fit_terms
 
 DOCUMENTS_A_BLOCK = 20_000
-MAX_TOPIC_ROWS = 20_000
+#: Vocabularies are fitted on the first items, which are a random sample.
+MAX_TAG_ROWS, MAX_TOPIC_ROWS = 500_000, 20_000
 
 #: For each input of the learner, its matrix in each view. They differ only if a feature reads labels.
 Views = dict[str, list[Matrix]]
@@ -51,7 +52,7 @@ def _fit_tags(
     url: str, recipe: TagsRecipe, documents: Documents, wordnet: str | None, labelled: tuple[str, int] | None
 ) -> None:
     """`labelled` is the training set and the view of it that χ² may read."""
-    fitted = documents.fitted()
+    fitted = documents.fitted()[:MAX_TAG_ROWS]
     every = documents.read(range(fitted[-1] + 1))
     own = [every[item] for item in fitted]
     lexicon = None if recipe.wordnet == "none" else read_wordnet(find_wordnet(wordnet))
@@ -60,7 +61,8 @@ def _fit_tags(
         training = store.read(labelled[0])
         labels = np.full((len(fitted), training["labels"].shape[1]), UNKNOWN, np.int8)
         seen = labels_in_view(training["labels"], training["folds"], labelled[1])
-        np.maximum.at(labels, np.searchsorted(fitted, training["items"]), seen)
+        kept = training["items"] <= fitted[-1]
+        np.maximum.at(labels, np.searchsorted(fitted, training["items"][kept]), seen[kept])
     elif recipe.select == "chi2":
         if len(candidates(spec, own, lexicon)) > recipe.size:
             store.write(url, {}, {"reads_labels": True})

@@ -1,4 +1,4 @@
-"""Items: each distinct photo with its tags and own vectors. They are the matrices' rows and the graph's nodes.
+"""Items: each distinct photo with its tags and own vectors. They are matrices' rows and graphs' nodes.
 
 They stand in the order of their hashes, so neither row order, paths, labels nor copies affect a matrix.
 """

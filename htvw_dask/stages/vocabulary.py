@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from htvw_dask.io import store
 from htvw_dask.io.shelf import Shelf
 from htvw_dask.settings.recipes import WordsRecipe
 from htvw_dask.stages.catalog import Catalog
-from htvw_dask.stages.codebook import mini_batch_centres
+from htvw_dask.stages.codebook import fit_centres
 from htvw_dask.stages.extract import descriptors_url, from_batch
 from htvw_dask.stages.job import Job
 
@@ -120,21 +119,11 @@ def fit_vocabularies(job: Job, basis: Basis, samples: Mapping[Probe, Shelf]) -> 
     places = {probe: [shelf.locate(digest) for digest in basis.sampled] for probe, shelf in samples.items()}
     metas = job.ensure(_reduce, [(p.points, places[p.probe], p.recipe, seed) for p in plans])
 
-    def cluster(plan: Plan, meta: store.Meta) -> None:
-        if store.find(plan.centres) is None:
-            n_words = max(1, min(plan.recipe.words, meta["n_distinct"] // POINTS_A_WORD))
-            centres = mini_batch_centres(job.runner.client, plan.points, meta["shape"], n_words, seed)
-            store.write(plan.centres, {"centres": centres})
-        job.journal.advance()
-
-    distinct = {plan.centres: (plan, meta) for plan, meta in zip(plans, metas, strict=True)}
-    job.journal.expect(len(distinct))
-    pool = ThreadPoolExecutor(8)
-    try:
-        list(pool.map(lambda pair: cluster(*pair), distinct.values()))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
+    sizes = [
+        max(1, min(p.recipe.words, m["n_distinct"] // POINTS_A_WORD))
+        for p, m in zip(plans, metas, strict=True)
+    ]
+    job.ensure(fit_centres, [(p.centres, p.points, n, seed) for p, n in zip(plans, sizes, strict=True)])
     fitted = job.ensure(_fit, [(plan.vocabulary, plan, seed) for plan in basis.plans.values()])
     shrunk = defaultdict(list)
     for (name, plan), meta in zip(basis.plans.items(), fitted, strict=True):
