@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from htvw_dask.arrays import Array
-from htvw_dask.encoding.search import Scorer, nearest, squared_distances
+from htvw_dask.encoding.search import euclidean, nearest, squared_distances
 
 LLOYD_STEPS = 4
 
 
 def assign(points: Array, centres: Array, k: int = 1) -> tuple[Array, Array]:
     """The k nearest centres of each point, int32 (n, k), and the squared distances to them."""
-    scorer = Scorer.euclidean(centres)
+    scorer = euclidean(centres)
     words, best = np.empty((len(points), k), np.int32), np.empty((len(points), k), np.float32)
     for block in scorer.blocks(len(points)):
         words[block], best[block] = nearest(*scorer(points[block]), k)

@@ -17,7 +17,8 @@ from functools import cached_property
 import numpy as np
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.encoding.search import Codes, Scores, flatten, nearest, softmax, squared_distances
+from htvw_dask.encoding.affine import Scores
+from htvw_dask.encoding.search import Codes, flatten, nearest, softmax, softmax_of, squared_distances
 from htvw_dask.encoding.solvers import llc_weights, sparse_codes
 
 SOFT = 8.0
@@ -49,9 +50,7 @@ def _soft(book: Codebook, points: Array, scores: Scores) -> Codes:
 
 
 def _localized_soft(book: Codebook, points: Array, scores: Scores) -> Codes:
-    words, best = nearest(*scores, book.k)
-    weights = np.exp((best - best[:, :1]) * (2 * LOCALIZED / book.radius**2))
-    return flatten(words, weights / (weights @ np.ones((book.k, 1), np.float32)))
+    return softmax_of(*nearest(*scores, book.k), 2 * LOCALIZED / book.radius**2)
 
 
 def _salient(book: Codebook, points: Array, scores: Scores) -> Codes:

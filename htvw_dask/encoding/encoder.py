@@ -16,13 +16,14 @@ from dataclasses import replace
 import numpy as np
 
 from htvw_dask.arrays import Array
+from htvw_dask.encoding.affine import Scores
 from htvw_dask.encoding.codebook import assign, refine
 from htvw_dask.encoding.coders import CODERS, Codebook
 from htvw_dask.encoding.mixture import Mixture, fit_mixture
-from htvw_dask.encoding.pooling import Pool, Pyramid, normalise
+from htvw_dask.encoding.pooling import Frame, Pool, Pyramid, normalise
 from htvw_dask.encoding.reduction import Reduction
 from htvw_dask.encoding.related import related_words
-from htvw_dask.encoding.search import Codes, Scorer, Scores
+from htvw_dask.encoding.search import Codes, euclidean
 from htvw_dask.encoding.spec import EncoderSpec, TopologySpec
 from htvw_dask.encoding.topology import Topology, fit_axes
 
@@ -37,7 +38,7 @@ class Encoder:
         self.reduction = Reduction.from_arrays(own)
         self.centres: Array = own["centres"]  # float32 (n_words, d')
         self.related: Array = own["related"]  # int32 (n_words, cap), padded with -1
-        self._scorer = Scorer.euclidean(self.centres)
+        self._scorer = euclidean(self.centres)
         self._pyramid = Pyramid(spec.pyramid)
         order = spec.topology.order
         self._topology = Topology(self.related, own["axes"], order) if order > 1 else None
@@ -45,10 +46,10 @@ class Encoder:
         self._n_moments = _N_MOMENTS.get(spec.method, 0)
         if spec.method == "fisher":
             self._mixture = Mixture(own["priors"], self.centres, own["variances"])
-            self._scales = self._mixture.scales
+            self._frame = Frame(self.centres, self._mixture.scales)
         else:
             self._book = Codebook(self.centres, float(own["radius"][0]), spec.neighbours)
-            self._scales = np.ones_like(self.centres)
+            self._frame = Frame(self.centres, np.ones_like(self.centres))
         per_cell = self._n_moments * self.centres.shape[1] + (spec.method not in ("vlad", "fisher"))
         self.n_dims: int = self._pyramid.n_regions * len(self.centres) * self._n_cells * per_cell
 
@@ -84,8 +85,7 @@ class Encoder:
         return CODERS[self.spec.method](self._book, points, scores)
 
     def _pool(self) -> Pool:
-        (n_words, n_values), use_max = self.centres.shape, self.spec.pooling == "max"
-        return Pool(self._pyramid, n_words, self._n_cells, self._n_moments, n_values, use_max)
+        return Pool(self._pyramid, self._frame, self._n_cells, self._n_moments, self.spec.pooling == "max")
 
     def _vector(self, pool: Pool) -> Array:
         spec = self.spec
@@ -120,7 +120,7 @@ def encode_together(encoders: Sequence[Encoder], values: Array, frames: Array) -
             codes = made[key] = made.get(key) or encoder._code(points, scores)
             topology = encoder._topology
             shares = topology.shares(codes, scores.values) if topology and scores else codes.weights[:, None]
-            pool.add(tiles[block], codes, shares, points, encoder.centres, encoder._scales)
+            pool.add(tiles[block], codes, shares, points)
     return [encoder._vector(pool) for encoder, pool, _ in states]
 
 

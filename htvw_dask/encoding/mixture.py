@@ -9,13 +9,24 @@ are dropped. No variance falls below 1/100 of the sample's in that dimension.
 import numpy as np
 
 from htvw_dask.arrays import Array
+from htvw_dask.encoding.affine import Affine
 from htvw_dask.encoding.codebook import assign, cell_means
-from htvw_dask.encoding.pooling import Pool, Pyramid
-from htvw_dask.encoding.search import Codes, Scorer, softmax
+from htvw_dask.encoding.pooling import Frame, Pool, Pyramid
+from htvw_dask.encoding.search import Codes, softmax
+from htvw_dask.lanes import kernel
 
 EM_STEPS = 12
 NEGLIGIBLE = 1e-3
 VARIANCE_FLOOR = 1e-2
+
+
+@kernel
+def _with_squares(points: Array) -> Array:
+    both = np.empty((len(points), 2, points.shape[1]), np.float32)
+    for row in range(len(points)):
+        for i in range(points.shape[1]):
+            both[row, 0, i], both[row, 1, i] = points[row, i], points[row, i] * points[row, i]
+    return both.reshape(len(points), 2 * points.shape[1])
 
 
 class Mixture:
@@ -27,19 +38,18 @@ class Mixture:
         self.scales = 1 / np.sqrt(self.variances)
         precisions = 1 / self.variances.astype(np.float64)
         bias = np.log(self.priors) - 0.5 * (self.means**2 * precisions - np.log(precisions)).sum(axis=1)
-        self._scorer = Scorer(np.hstack([self.means * precisions, -0.5 * precisions]), bias)
+        self._scorer = Affine(np.hstack([self.means * precisions, -0.5 * precisions]), bias)
 
     def posteriors(self, points: Array) -> Codes:
-        return softmax(self._scorer(np.hstack([points, np.square(points)])), 1.0, NEGLIGIBLE)
+        return softmax(self._scorer(_with_squares(points)), 1.0, NEGLIGIBLE)
 
     def step(self, points: Array, floor: Array) -> "Mixture":
         """One step of EM. A Gaussian that explains less than one point keeps its place and shape."""
-        n_words, n_values = self.means.shape
-        pool = Pool(Pyramid(((1, 1),)), n_words, n_cells=1, n_moments=2, n_values=n_values, use_max=False)
+        pool = Pool(Pyramid(((1, 1),)), Frame(self.means, self.scales), n_cells=1, n_moments=2, use_max=False)
         tiles = np.zeros(len(points), np.int64)
         for block in self._scorer.blocks(len(points)):
             codes = self.posteriors(points[block])
-            pool.add(tiles, codes, codes.weights[:, None], points[block], self.means, self.scales)
+            pool.add(tiles, codes, codes.weights[:, None], points[block])
         masses, moments = pool.masses()[0, :, 0], pool.moments()[0, :, 0]
         moments[masses < 1] = 0
         mass = np.maximum(masses, 1)

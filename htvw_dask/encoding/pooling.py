@@ -14,11 +14,10 @@ regions are merged from tiles. Then, in this order: sign(v) |v|^power; L2 for ea
 from fractions import Fraction
 
 import numpy as np
-from numba import njit
 
 from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.encoding.search import Codes
-from htvw_dask.lanes import LANES, greatest, load, spread, store
+from htvw_dask.lanes import LANES, greatest, kernel, load, spread, store
 
 
 class Pyramid:
@@ -57,25 +56,32 @@ class Pyramid:
         return merged
 
 
+class Frame:
+    """Each word's c and r, (n_words, d), padded to whole lanes."""
+
+    def __init__(self, centres: Array, scales: Array) -> None:
+        self.n_values = centres.shape[1]
+        padding = (0, 0), (0, -self.n_values % LANES)
+        self.centres, self.scales = np.pad(centres, padding), np.pad(scales, padding)
+
+
 class Pool:
     """One photo's running statistics. Max pooling keeps two sides: the maxima of v and of -v."""
 
-    def __init__(
-        self, pyramid: Pyramid, n_words: int, n_cells: int, n_moments: int, n_values: int, use_max: bool
-    ) -> None:
+    def __init__(self, pyramid: Pyramid, frame: Frame, n_cells: int, n_moments: int, use_max: bool) -> None:
         """`n_cells` is for each word."""
-        self._pyramid, self._n_cells = pyramid, n_cells
+        self._pyramid, self._frame, self._n_cells = pyramid, frame, n_cells
+        n_words, width = frame.centres.shape
         shape = (1 + use_max, pyramid.n_tiles, n_words)
         self._masses = np.zeros((*shape, 1 if n_cells == 1 else n_cells + -n_cells % LANES), np.float32)
-        self._moments = np.zeros((*shape, n_cells, n_moments, n_values), np.float32)
+        self._moments = np.zeros((*shape, n_cells, n_moments, width), np.float32)
 
-    def add(
-        self, tiles: Array, codes: Codes, shares: Array, points: Array, centres: Array, scales: Array
-    ) -> None:
+    def add(self, tiles: Array, codes: Codes, shares: Array, points: Array) -> None:
         """`shares` is (n_entries, 1), or (n_entries, n_cells) padded to whole lanes."""
         _add_masses(self._masses, tiles, codes.rows, codes.words, shares)
         if self._moments.size:
-            _add_moments(self._moments, tiles, codes.rows, codes.words, shares, points, centres, scales)
+            points, frame = np.ascontiguousarray(points), self._frame
+            _add_moments(self._moments, tiles, *codes[:2], shares, points, frame.centres, frame.scales)
 
     def masses(self) -> Array:
         """(n_regions, n_words, n_cells)"""
@@ -83,7 +89,7 @@ class Pool:
 
     def moments(self) -> Array:
         """(n_regions, n_words, n_cells, n_moments, d)"""
-        return self._merge(self._moments)
+        return self._merge(self._moments)[..., : self._frame.n_values]
 
     def _merge(self, sides: Array) -> Array:
         if len(sides) == 1:
@@ -91,7 +97,7 @@ class Pool:
         return self._pyramid.merge(sides[0], np.maximum) - self._pyramid.merge(sides[1], np.maximum)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _add_masses(pooled: Array, tiles: Array, rows: Array, words: Array, shares: Array) -> None:
     n_sides, n_tiles, n_words, width = pooled.shape
     if width == 1:
@@ -115,7 +121,7 @@ def _add_masses(pooled: Array, tiles: Array, rows: Array, words: Array, shares: 
                 store(pooled, at, greatest(load(pooled, at), spread(0) - terms))
 
 
-@njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
+@kernel
 def _add_moments(
     pooled: Array,
     tiles: Array,
@@ -126,36 +132,33 @@ def _add_moments(
     centres: Array,
     scales: Array,
 ) -> None:
-    n_sides, n_tiles, n_words, n_cells, n_moments, n_values = pooled.shape
-    length, flat = n_moments * n_values, pooled.reshape(pooled.size)
-    terms = np.empty(length, np.float32)
-    in_lanes = n_values - n_values % LANES
+    """`pooled` and `scales` are padded to whole lanes, and whatever lies past a point is multiplied by 0."""
+    n_sides, _, n_words, n_cells, n_moments, width = pooled.shape
+    n_values, other_side, zero = points.shape[1], pooled.size // 2, spread(0)
+    last = np.zeros(width, np.float32)  # the points are not padded, so nothing may be read past the last
     for entry in range(len(rows)):
-        row, word = rows[entry], words[entry]
-        for i in range(0, in_lanes, LANES):
-            at = word * n_values + i
-            z = (load(points, row * n_values + i) - load(centres, at)) * load(scales, at)
-            store(terms, i, z)
-            if n_moments == 2:
-                store(terms, n_values + i, z * z - spread(1))
-        for i in range(in_lanes, n_values):
-            terms[i] = (points[row, i] - centres[word, i]) * scales[word, i]
-            if n_moments == 2:
-                terms[n_values + i] = terms[i] * terms[i] - np.float32(1)
+        row, word = np.int64(rows[entry]), np.int64(words[entry])
+        near_end = row * n_values + width > points.size
+        if near_end:
+            last[:n_values] = points[row]
         for cell in range(n_cells):
-            share = shares[entry, cell]
-            if share == 0:
+            if shares[entry, cell] == 0:
                 continue
-            for side in range(n_sides):
-                first = (((side * n_tiles + tiles[row]) * n_words + word) * n_cells + cell) * length
-                for start in range(0, length, n_values):
-                    for i in range(start, start + in_lanes, LANES):
-                        held, new = load(flat, first + i), load(terms, i) * spread(share)
-                        store(flat, first + i, held + new if n_sides == 1 else greatest(held, new))
-                    for i in range(start + in_lanes, start + n_values):
-                        held_one, new_one = flat[first + i], terms[i] * share
-                        flat[first + i] = held_one + new_one if n_sides == 1 else max(held_one, new_one)
-                share = -share
+            share = spread(shares[entry, cell])
+            first = ((tiles[np.uint64(row)] * n_words + word) * n_cells + cell) * n_moments * width
+            for i in range(0, width, LANES):
+                point = load(last, i) if near_end else load(points, row * n_values + i)
+                z = (point - load(centres, word * width + i)) * load(scales, word * width + i)
+                one, two, at = share * z, share * (z * z - spread(1)), first + i
+                if n_sides == 1:
+                    store(pooled, at, load(pooled, at) + one)
+                    if n_moments == 2:
+                        store(pooled, at + width, load(pooled, at + width) + two)
+                    continue
+                for _ in range(n_moments):
+                    store(pooled, at, greatest(load(pooled, at), one))
+                    store(pooled, at + other_side, greatest(load(pooled, at + other_side), zero - one))
+                    one, at = two, at + width
 
 
 def normalise(regions: Array, power: float) -> Array:

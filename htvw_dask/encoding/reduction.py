@@ -7,16 +7,30 @@ two entries are there with `position`; w gives each a fixed share of the descrip
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from htvw_dask.arrays import Array
+from htvw_dask.encoding.affine import Affine
 from htvw_dask.encoding.spec import EncoderSpec
+from htvw_dask.lanes import kernel
 
 UNIT = 512
 POSITION_SHARE = 0.1
 _BLOCK = 8192
+
+
+@kernel
+def _centre(values: Array, frames: Array, mean: Array, scale: np.float32, position: Array) -> Array:
+    centred = np.empty((len(values), len(mean) + len(position)), np.float32)
+    for row in range(len(values)):
+        for i in range(len(mean)):
+            centred[row, i] = (np.float32(values[row, i]) - mean[i]) * scale
+        for axis in range(len(position)):
+            centred[row, len(mean) + axis] = (frames[row, axis] - np.float32(0.5)) * position[axis]
+    return centred
 
 
 @dataclass(frozen=True)
@@ -25,23 +39,28 @@ class Reduction:
     projection: Array | None  # (d, n_components), divided by UNIT
     position: Array | None  # (2,), the weights of x and y
 
+    @cached_property
+    def _projector(self) -> Affine:
+        """The position passes through, so that the points come out whole."""
+        assert self.projection is not None
+        weights = self.projection
+        if self.position is not None:
+            weights = np.pad(weights, (0, 2))
+            weights[-2:, -2:] = np.eye(2)
+        return Affine(weights.T, np.zeros(weights.shape[1]))
+
     def apply(self, values: Array, frames: Array) -> Array:
         """uint8 (n, d) and float32 (n, 3) to float32 (n, d')."""
-        width = len(self.mean) if self.projection is None else self.projection.shape[1]
-        points = np.empty((len(values), width + (0 if self.position is None else 2)), np.float32)
-        centred = values.astype(np.float32)
-        centred -= self.mean
+        if values.shape[1] != len(self.mean):
+            raise ValueError(f"expected descriptors of {len(self.mean)} values, got {values.shape[1]}")
+        position = np.empty(0, np.float32) if self.position is None else self.position
         if self.projection is None:
-            np.multiply(centred, np.float32(1 / UNIT), out=points[:, :width])
-        else:
-            np.matmul(centred, self.projection, out=points[:, :width])
-        if self.position is not None:
-            for axis, weight in enumerate(self.position):
-                points[:, width + axis] = (frames[:, axis] - 0.5) * weight
-        return points
+            return _centre(values, frames, self.mean, np.float32(1 / UNIT), position)
+        points = self._projector(_centre(values, frames, self.mean, np.float32(1), position)).values
+        return np.ascontiguousarray(points[:, : self.projection.shape[1] + len(position)])
 
     def arrays(self) -> dict[str, Array]:
-        return {name: array for name, array in vars(self).items() if array is not None}
+        return {f.name: array for f in fields(self) if (array := getattr(self, f.name)) is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Reduction":

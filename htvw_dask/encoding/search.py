@@ -1,21 +1,17 @@
-"""Score a block of points against every word with one matrix product, and pick the best.
+"""Pick the best words of a block of points, from the scores of one matrix product.
 
     s_j = x·c_j - |c_j|²/2,  so that  |x - c_j|² = |x|² - 2 s_j
 
-The search is exact. Words are padded to a multiple of 16 with ones that never win.
+The search is exact.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from htvw_dask.arrays import Array
-from htvw_dask.lanes import LANES, at_least, count_bits, greatest, load, lowest_bit, spread, store
-
-_NEVER = -1e30
-_BLOCK_SCORES = 2**18
+from htvw_dask.encoding.affine import Affine, Scores
+from htvw_dask.lanes import LANES, at_least, count_bits, kernel, load, lowest_bit, spread, store
 
 
 class Codes(NamedTuple):
@@ -26,121 +22,127 @@ class Codes(NamedTuple):
     weights: Array  # float32 (n_entries,)
 
 
-class Scores(NamedTuple):
-    values: Array  # float32 (n, n_padded)
-    maxima: Array  # float32 (n, 16): the largest of every 16th value, from each of the first 16
+def euclidean(centres: Array) -> Affine:
+    return Affine(centres, -0.5 * np.square(centres, dtype=np.float64).sum(axis=1))
 
 
-class Scorer:
-    """The affine map from `inputs` (n, d) to inputs · weightsᵀ + bias."""
-
-    def __init__(self, weights: Array, bias: Array) -> None:
-        self.n_words = len(weights)
-        padding = -self.n_words % LANES
-        self._weights = np.ascontiguousarray(np.pad(weights, ((0, padding), (0, 0))).T, np.float32)
-        self._bias = np.pad(bias, (0, padding), constant_values=_NEVER).astype(np.float32)
-
-    @classmethod
-    def euclidean(cls, centres: Array) -> "Scorer":
-        return cls(centres, -0.5 * np.square(centres, dtype=np.float64).sum(axis=1))
-
-    def __call__(self, inputs: Array) -> Scores:
-        values = inputs @ self._weights
-        return Scores(values, _add_bias(values, self._bias))
-
-    def blocks(self, n_points: int) -> Iterator[slice]:
-        """Even runs of points whose scores stay in the processor's cache."""
-        longest = min(max(_BLOCK_SCORES // len(self._bias), 128), 768)
-        n_blocks = -(-n_points // longest)
-        return (slice(n_points * i // n_blocks, n_points * (i + 1) // n_blocks) for i in range(n_blocks))
-
-
-@njit(nogil=True, cache=True)
-def _add_bias(values: Array, bias: Array) -> Array:
-    maxima = np.empty((len(values), LANES), np.float32)
-    for row in range(len(values)):
-        largest = spread(-np.inf)
-        for start in range(0, len(bias), LANES):
-            scores = load(values, row * len(bias) + start) + load(bias, start)
-            store(values, row * len(bias) + start, scores)
-            largest = greatest(largest, scores)
-        store(maxima, row * LANES, largest)
-    return maxima
-
-
-@njit(nogil=True, cache=True)
-def _reaching(values: Array, start: int, count: int, floor: np.float32) -> int:
-    """A bit for each of up to 64 scores that is at least `floor`. Long masks make few branches."""
-    mask = 0
-    for shift in range(0, count, LANES):
-        mask |= at_least(load(values, start + shift), spread(floor)) << shift
-    return mask
-
-
-@njit(nogil=True, cache=True)
-def nearest(values: Array, maxima: Array, k: int) -> tuple[Array, Array]:
-    """Each row's k best words, int32 (n, k), best first, and their scores. Ties go to the lower word."""
-    n_points, width = values.shape
-    words = np.zeros((n_points, k), np.int32)
-    best = np.full((n_points, k), -np.inf, np.float32)
-    for row in range(n_points):
-        # The k-th largest lane maximum is reached by k scores, and seldom by many more.
+@kernel
+def _floors(maxima: Array, k: int) -> Array:
+    """Each row's k-th largest lane maximum, which k scores reach, and seldom many more."""
+    floors = np.empty(len(maxima), np.float32)
+    for row in range(len(maxima)):
         floor = np.float32(-np.inf)
         for lane in range(LANES):
             value = maxima[row, lane]
             enough = count_bits(at_least(load(maxima, row * LANES), spread(value))) >= k
-            floor = max(floor, value if enough else floor)
+            floor = max(floor, value if enough else np.float32(-np.inf))
+        floors[row] = floor
+    return floors
+
+
+@kernel
+def _reaching(values: Array, floors: Array) -> tuple[Array, Array]:
+    """The words whose score is at least their row's floor, row after row, and where each row's start.
+
+    A run of 64 words seldom holds more than two, so two are written, even if absent, to save a branch.
+    """
+    n_points, width = values.shape
+    words, starts = np.empty(values.size + 2, np.int32), np.zeros(n_points + 1, np.int64)
+    count, end = np.uint64(0), np.int64(-(2**63))
+    for row in range(n_points):
+        floor = spread(floors[row])
         for start in range(0, width, 64):
-            mask = _reaching(values, row * width + start, min(64, width - start), floor)
-            while mask:
-                word = start + lowest_bit(mask)
-                mask &= mask - 1
-                value = values[row, word]
-                if value > best[row, k - 1]:
-                    place = k - 1
-                    while place > 0 and best[row, place - 1] < value:
-                        best[row, place], words[row, place] = best[row, place - 1], words[row, place - 1]
-                        place -= 1
-                    best[row, place], words[row, place] = value, word
+            mask, at = 0, row * width + start
+            if start + 64 <= width:
+                for shift in range(0, 64, LANES):
+                    mask |= at_least(load(values, at + shift), floor) << shift
+            else:
+                for shift in range(0, width - start, LANES):
+                    mask |= at_least(load(values, at + shift), floor) << shift
+            place, count = count, count + np.uint64(count_bits(mask))
+            while True:
+                for _ in range(2):
+                    words[place] = start + lowest_bit(mask | end)
+                    mask, place = mask & (mask - 1), place + np.uint64(1)
+                if not mask:
+                    break
+        starts[row + 1] = count
+    return words, starts
+
+
+@kernel
+def nearest(values: Array, maxima: Array, k: int) -> tuple[Array, Array]:
+    """Each row's k best words, int32 (n, k), best first, and their scores. Ties go to the lower word."""
+    candidates, starts = _reaching(values, _floors(maxima, k))
+    words, best = np.zeros((len(values), k), np.int32), np.full((len(values), k), -np.inf, np.float32)
+    found = np.empty(starts[-1] + LANES, np.float32)
+    store(found, starts[-1], spread(0))
+    for row in range(len(values)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            found[entry] = values[row, np.uint32(candidates[entry])]
+    ranked = np.zeros(k + 1, np.int64)
+    for row in range(len(values)):
+        first, stop = starts[row], starts[row + 1]
+        for entry in range(first, stop):
+            own, rank = spread(found[np.uint64(entry)]), 0
+            for start in range(first, stop, LANES):
+                others = load(found, start)
+                real, earlier = (
+                    (1 << min(stop - start, LANES)) - 1,
+                    (1 << min(max(entry - start, 0), LANES)) - 1,
+                )
+                rank += count_bits(at_least(others, own) & (~at_least(own, others) | earlier) & real)
+            ranked[np.uint64(min(rank, k))] = entry
+        for place in range(min(k, stop - first)):
+            chosen = np.uint64(ranked[place])
+            words[row, place], best[row, place] = candidates[chosen], found[chosen]
     return words, best
 
 
 def softmax(scores: Scores, sharpness: float, negligible: float) -> Codes:
     """Weights ∝ exp(sharpness · score). Those under `negligible` times a row's largest are dropped,
     and the rest sum to 1."""
-    rows, words, gaps = _near_best(*scores, np.float32(-np.log(negligible) / sharpness))
-    weights = np.exp(gaps * np.float32(sharpness))
-    _normalise(rows, weights, len(scores.values))
-    return Codes(rows, words, weights)
+    return _shared(*_near_best(*scores, np.float32(sharpness), np.float32(-np.log(negligible) / sharpness)))
 
 
-@njit(nogil=True, cache=True)
-def _near_best(values: Array, maxima: Array, reach: np.float32) -> tuple[Array, Array, Array]:
-    n_points, width = values.shape
-    rows, words = np.empty(values.size, np.int32), np.empty(values.size, np.int32)
-    gaps = np.empty(values.size, np.float32)
-    count = 0
-    for row in range(n_points):
-        best = maxima[row, 0]
-        for lane in range(1, LANES):
-            best = max(best, maxima[row, lane])
-        for start in range(0, width, 64):
-            mask = _reaching(values, row * width + start, min(64, width - start), best - reach)
-            while mask:
-                word = start + lowest_bit(mask)
-                mask &= mask - 1
-                rows[count], words[count], gaps[count] = row, word, values[row, word] - best
-                count += 1
-    return rows[:count], words[:count], gaps[:count]
+def softmax_of(words: Array, best: Array, sharpness: float) -> Codes:
+    """The same over the (n, k) results of `nearest`."""
+    starts = np.arange(0, words.size + 1, words.shape[1])
+    return _shared(starts, words.ravel(), ((best - best[:, :1]) * np.float32(sharpness)).ravel())
 
 
-@njit(nogil=True, cache=True)
-def _normalise(rows: Array, weights: Array, n_points: int) -> None:
-    totals = np.zeros(n_points, np.float32)
-    for entry in range(len(rows)):
-        totals[rows[entry]] += weights[entry]
-    for entry in range(len(rows)):
-        weights[entry] /= totals[rows[entry]]
+def _shared(starts: Array, words: Array, exponents: Array) -> Codes:
+    weights = np.exp(exponents, out=exponents)
+    return Codes(_normalise(starts, weights), words, weights)
+
+
+@kernel
+def _near_best(
+    values: Array, maxima: Array, sharpness: np.float32, reach: np.float32
+) -> tuple[Array, Array, Array]:
+    best = maxima[:, 0].copy()
+    for lane in range(1, LANES):
+        for row in range(len(values)):
+            best[row] = max(best[row], maxima[row, lane])
+    words, starts = _reaching(values, best - reach)
+    exponents = np.empty(starts[-1], np.float32)
+    for row in range(len(values)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            exponents[entry] = (values[row, np.uint32(words[entry])] - best[row]) * sharpness
+    return starts, words[: starts[-1]], exponents
+
+
+@kernel
+def _normalise(starts: Array, weights: Array) -> Array:
+    """Make each row's weights sum to 1. Returns each entry's row."""
+    rows = np.empty(len(weights), np.int32)
+    for row in range(len(starts) - 1):
+        own, total = range(np.uint64(starts[row]), np.uint64(starts[row + 1])), np.float32(0)
+        for entry in own:
+            total += weights[entry]
+        for entry in own:
+            weights[entry], rows[entry] = weights[entry] / total, row
+    return rows
 
 
 def flatten(words: Array, weights: Array) -> Codes:
