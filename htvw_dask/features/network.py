@@ -78,11 +78,12 @@ def check_extra() -> None:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    import huggingface_hub
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     try:
-        with huggingface_hub.utils.disable_progress_bars():
-            return Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_PATTERNS))
+        with disable_progress_bars():
+            return Path(snapshot_download(name, revision=revision, allow_patterns=list(_PATTERNS)))
     except Exception as error:  # the Hub's client and its HTTP library raise many types
         raise InputError(
             f"cannot get the model {name} from the Hugging Face Hub ({_first_line(error)}); check its name "
