@@ -1,25 +1,26 @@
-# A good start for any collection: texture, visual words under their topology, colour, and tags.
+# A good start for any collection: gradients, pixels, visual words under their topology, and tags.
 features:
   fisher:
-    descriptor: {bins: [4, 6, 8], step: 6}
+    descriptor: {bins: [4, 8], step: 4, colour: true, mirror: true}
     encoder: fisher
     words: 128
-    pca: 64
+    pca: 62
+    position: true
+  patches:
+    descriptor: {type: patch, bins: [2, 4, 8], step: 6, colour: true, mirror: true}
+    encoder: fisher
+    words: 128
+    pca: 46
     position: true
   words:
-    descriptor: {bins: [4, 6, 8], step: 6}
+    descriptor: {bins: [4, 8], step: 4, colour: true, mirror: true}
     encoder: localized-soft
-    words: 512
+    words: 256
     pca: 64
     topology: {order: 3}
     pooling: max
     pyramid: [1x1, 2x2, 3x1]
-  colour:
-    descriptor: {type: colour, bins: [4, 8], step: 8}
-    encoder: fisher
-    words: 64
-    pca: 32
-    position: true
     weight: 0.5
   tags:
     kind: tags
+    weight: 1.25

@@ -115,7 +115,7 @@ class Affine:
         borders = [*range(0, self._n_wide, _WIDE * LANES), *range(self._n_wide, len(padded), LANES)]
         self._panels = _aligned(padded.size)
         self._panels[:] = np.concatenate([panel.T.ravel() for panel in np.split(padded, borders[1:])])
-        self._bias = np.pad(bias, (0, padding), constant_values=_NEVER).astype(np.float32)
+        self._bias = np.pad(bias.astype(np.float32), (0, padding), constant_values=_NEVER)
 
     def __call__(self, inputs: Array) -> Scores:
         if inputs.shape[1] != self._n_inputs:
