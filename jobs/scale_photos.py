@@ -1,4 +1,4 @@
-"""Time the whole job, with the `large` preset, on distinct crops of real photos.
+"""Time the whole job on distinct crops of real photos.
 
     python -m jobs.scale_photos DATA FOLDER 5000
 
@@ -7,17 +7,14 @@ crops of one photo share a fold. The crops of 15 Scenes are unlabelled. The smal
 the start of the larger. Run each size in a process of its own, so that peak memory is its own.
 """
 
-import argparse
 import csv
 import hashlib
-import json
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-import htvw_dask
-from jobs.scale_meter import metered, two_workers
+from jobs.scale_meter import measure, new_parser
 
 SIDE = 96
 #: The left and top of a crop, as shares of the room that it has to move in, and its share of the photo.
@@ -60,24 +57,12 @@ def make_crops(data: Path, folder: Path, n_photos: int) -> Path:
     return table
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+if __name__ == "__main__":
+    parser = new_parser(__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("n_photos", type=int)
+    parser.add_argument("--config", default="large")
     arguments = parser.parse_args()
-    table = make_crops(arguments.data, arguments.folder, arguments.n_photos)
-    out = arguments.folder / f"run-{arguments.n_photos}"
-    with two_workers() as client, metered(f"{arguments.n_photos} photos", client):
-        result = htvw_dask.run(table, out, config="large", refit=True)
-    stages = json.loads((out / "run.json").read_text())["stages"]
-    stored = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
-    print(", ".join(f"{name} {stage['seconds']:.1f} s" for name, stage in stages.items()))
-    print(
-        f"{result.n_scored} scored, {result.metrics['cross_validation']['photos']} of them labelled; "
-        f"test mAP {result.metrics['test']['map']:.3f}; run folder {stored / 1e6:.0f} MB"
-    )
-
-
-if __name__ == "__main__":
-    main()
+    crops = make_crops(arguments.data, arguments.folder, arguments.n_photos)
+    measure(crops, arguments.folder / f"run-{arguments.n_photos}", arguments.config, arguments.set)
