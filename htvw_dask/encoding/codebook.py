@@ -6,7 +6,9 @@ from scipy import sparse
 from htvw_dask.arrays import Array
 from htvw_dask.encoding.search import euclidean, nearest, squared_distances
 
-LLOYD_STEPS = 4
+LLOYD_STEPS = 12
+#: Each step but the last goes past the cell's mean, as the border will follow.
+OVERSHOOT = 1.8
 
 
 def assign(points: Array, centres: Array, k: int = 1) -> tuple[Array, Array]:
@@ -30,9 +32,11 @@ def cell_means(values: Array, cells: Array, n_cells: int) -> tuple[Array, Array]
 
 def refine(points: Array, centres: Array, n_steps: int = LLOYD_STEPS) -> Array:
     """A centre without points moves to one of the points that are furthest from their own."""
-    for _ in range(n_steps):
+    for step in range(n_steps):
         words, distances = assign(points, centres)
         means, counts = cell_means(points, words[:, 0], len(centres))
+        if step < n_steps - 1:
+            means = centres + np.float32(OVERSHOOT) * (means - centres)
         centres = np.where(counts[:, None] > 0, means, centres)
         empty = np.flatnonzero(counts == 0)[: len(points)]
         if len(empty):

@@ -1,0 +1,1 @@
+"""The parts of jobs/benchmark.py. Each yields the rows of its table."""
