@@ -5,7 +5,7 @@ import pickle
 import pkgutil
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -22,7 +22,7 @@ from distributed.comm import CommClosedError
 import htvw_dask
 from htvw_dask import worker_side
 from htvw_dask.errors import HtvwError, InputError
-from htvw_dask.io import files
+from htvw_dask.io.files import is_readable, join, tree
 from htvw_dask.local_workers import LOCAL_CONFIG, LOOPBACK, LocalWorkers, default_workers
 from htvw_dask.progress import Journal
 from htvw_dask.tasks import Form, ProcessDiedError, Task
@@ -76,15 +76,20 @@ class ClusterRunner:
             uuid.uuid4().hex, htvw_dask.__version__, worker_side.this_process(), foreign
         )
 
-    def require(self, *, photos: Sequence[str] = (), model: str = "", claim: str = "") -> None:
-        """Refuse a worker, now or when it joins, that has another version or does not see what we see."""
+    def require(
+        self, *, photos: Sequence[str] = (), files: Mapping[str, str] | None = None, claim: str = ""
+    ) -> None:
+        """Refuse a worker, now or when it joins, that has another version or does not see what we see.
+
+        `files` maps what a file or a folder stands for to its location.
+        """
         if not self._terms.foreign:
             return
         ordered = sorted(photos)
         spread = ordered[:: -(-len(ordered) // N_PROBES) or 1] + ordered[-1:]
-        inputs = [("a photo", location) for location in dict.fromkeys(spread) if files.is_readable(location)]
-        if model:
-            inputs.append(("the model", files.join(model, min(files.tree(model), default=""))))
+        inputs = [("a photo", location) for location in dict.fromkeys(spread) if is_readable(location)]
+        for what, location in (files or {}).items():
+            inputs.append((what, join(location, min(inside)) if (inside := tree(location)) else location))
         terms = self._terms
         self._terms = replace(terms, inputs=(*terms.inputs, *inputs), claim=claim or terms.claim)
         self._check_versions()

@@ -50,5 +50,5 @@ def open_runner(
         from htvw_dask.cluster import open_cluster
 
         with open_cluster(reserved, workers, journal) as runner:
-            runner.require(photos=photos, model=model)
+            runner.require(photos=photos, files={"the model": model})
             yield runner

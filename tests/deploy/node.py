@@ -9,12 +9,11 @@ import os
 import re
 import socket
 import sys
-import urllib.request
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
-from tests.deploy.processes import running
+from tests.cluster.processes import fetch, running
 
 
 class Node(ExitStack):
@@ -71,11 +70,6 @@ class Node(ExitStack):
                 env[variable["name"]] = local(variable["value"])
         command, log = list(map(local, container["args"])), self.folder / f"{container['name']}.log"
         return self.enter_context(running(command, log, env, local(container["workingDir"]))), ip
-
-
-def fetch(url):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30) as response:
-        return response.status == 200
 
 
 def probes_pass(pod, ip):

@@ -2,19 +2,17 @@
 
 import copy
 import json
-import secrets
-import shutil
 import socket
 import ssl
 from urllib.error import HTTPError
 
-import psutil
 import pytest
 
 from tests import small
+from tests.cluster.minio import Minio
+from tests.cluster.processes import fetch, listening, wait_for
 from tests.deploy.control_plane import control_plane, uids
-from tests.deploy.node import Node, fetch, probes_pass
-from tests.deploy.processes import free_ports, need, running, wait_for
+from tests.deploy.node import Node, probes_pass
 
 pytestmark = pytest.mark.system
 COMPONENTS = "scheduler", "worker", "job"
@@ -118,16 +116,15 @@ def test_the_pods_finish_a_job_on_a_volume_over_tls(cluster, disk, values):
     with Node(namespace, disk) as node:
         staying = run_pods(namespace, node)
         allowed = namespace.get("networkpolicies")["items"][0]["spec"]["ingress"][0]["ports"]
-        listening = set()
+        ports = set()
         for process, ip in staying:
-            family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-            own = {c.laddr for member in family for c in member.net_connections() if c.status == "LISTEN"}
+            own = listening(process.pid)
             assert {address.ip for address in own} == {ip}
-            listening |= {address.port for address in own}
+            ports |= {address.port for address in own}
             for page in ("metrics", "info/main/workers.html", "json/identity.json"):
                 with pytest.raises(HTTPError, match="404"):
                     fetch(f"http://{ip}:8787/{page}")
-        assert listening == {8787, *(entry["port"] for entry in allowed)}
+        assert ports == {8787, *(entry["port"] for entry in allowed)}
 
         without_certificate = ssl.create_default_context(cafile=disk / "job/tls/ca.crt")
         without_certificate.check_hostname = False
@@ -143,28 +140,15 @@ def test_the_pods_finish_a_job_on_a_volume_over_tls(cluster, disk, values):
 
 
 def test_the_pods_finish_a_job_on_s3(cluster, disk, values, tmp_path):
-    need("minio")
-    s3fs = pytest.importorskip("s3fs")
-    address, user, password = f"127.0.0.1:{free_ports(1)[0]}", "tester", secrets.token_hex()
-    env = {
-        "MINIO_ROOT_USER": user,
-        "MINIO_ROOT_PASSWORD": password,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    namespace = cluster.restricted("s3")
-    keys = f"--from-literal=AWS_ACCESS_KEY_ID={user}", f"--from-literal=AWS_SECRET_ACCESS_KEY={password}"
-    namespace.call("kubectl", "create", "secret", "generic", "keys", *keys)
-    values["storage"] = {"s3": {"secret": "keys", "endpoint": f"http://{address}", "region": "us-east-1"}}
-    values["run"] |= {"collection": "s3://archive/in/collection.csv", "out": "s3://archive/run"}
-    namespace.deploy(values)
-    assert "AWS_" not in json.dumps(namespace.pods("scheduler"))
-
-    command = ["minio", "server", tmp_path / "objects", "--address", address]
-    with running(command, tmp_path / "minio.log", env), Node(namespace, disk) as node:
-        wait_for(lambda: fetch(f"http://{address}/minio/health/cluster"), "MinIO")
-        fs = s3fs.S3FileSystem(key=user, secret=password, endpoint_url=f"http://{address}")
-        fs.mkdir("archive")
-        fs.put(str(shutil.copytree(disk / "photos" / FOLDER, tmp_path / "in")), "archive/in", recursive=True)
-        run_pods(namespace, node)
-        assert len(fs.cat("archive/run/scores.csv").splitlines()) == 41
+    with Minio(tmp_path) as minio:
+        namespace = cluster.restricted("s3")
+        keys = [f"--from-literal={name}={value}" for name, value in minio.keys.items()]
+        namespace.call("kubectl", "create", "secret", "generic", "keys", *keys)
+        values["storage"] = {"s3": {"secret": "keys", "endpoint": minio.endpoint, "region": "us-east-1"}}
+        values["run"] |= {"collection": "s3://archive/in/collection.csv", "out": "s3://archive/run"}
+        namespace.deploy(values)
+        assert "AWS_" not in json.dumps(namespace.pods("scheduler"))
+        minio.upload(disk / "photos" / FOLDER, "archive/in")
+        with Node(namespace, disk) as node:
+            run_pods(namespace, node)
+        assert len(minio.fs.cat("archive/run/scores.csv").splitlines()) == 41

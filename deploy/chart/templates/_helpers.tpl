@@ -36,17 +36,15 @@ tls://{{ include "htvw.name" . }}-scheduler:8786
 distributed:
   scheduler:
     allowed-failures: 0 # htvw decides what to try again
-    work-stealing: false
     http: {routes: [distributed.http.health]} # plain HTTP, even under TLS
   worker:
     http: {routes: [distributed.http.health]}
     memory: {pause: false} # tasks hold no results that a pause would let go
     profile: {enabled: false}
   nanny:
-    pre-spawn-environ:
+    pre-spawn-environ: # Dask's own trim threshold has large arrays faulted in again and again
       MALLOC_TRIM_THRESHOLD_: 268435456
       MALLOC_MMAP_THRESHOLD_: 33554432
-      OPENCV_FOR_THREADS_NUM: 1
 {{- end -}}
 
 {{- define "htvw.settings" -}}

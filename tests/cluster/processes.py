@@ -5,10 +5,17 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
+import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import pytest
+
+ROOT = Path(__file__).parents[2]
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 
 def need(*programs):
@@ -28,17 +35,31 @@ def wait_for(condition, what, seconds=120):
         with suppress(OSError):
             if result := condition():
                 return result
-        time.sleep(0.3)
+        time.sleep(0.1)
     pytest.fail(f"waited {seconds} s for {what}")
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30) as response:
+        return response.status == 200
+
+
+def family(pid):
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def listening(pid):
+    """The addresses on which a process and its descendants listen."""
+    return {c.laddr for member in family(pid) for c in member.net_connections() if c.status == "LISTEN"}
 
 
 @contextmanager
 def running(command, log, env=None, cwd=None):
-    """The process gets PATH and `env`, and nothing else of this environment. It ends with its children."""
+    """The process gets this checkout and `env`, and nothing else of ours. It ends with its group."""
     with open(log, "wb") as stream:
-        env = {"PATH": os.environ["PATH"], "HOME": str(log.parent)} | (env or {})
+        env = {"PATH": PATH, "PYTHONPATH": str(ROOT), "HOME": str(log.parent)} | (env or {})
         process = subprocess.Popen(
-            command, stdout=stream, stderr=stream, env=env, cwd=cwd, start_new_session=True
+            list(map(str, command)), stdout=stream, stderr=stream, env=env, cwd=cwd, start_new_session=True
         )
     try:
         yield process

@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+
+from tests import small
+from tests.cluster.harness import Faults
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    return small.collection(tmp_path_factory.mktemp("collection"), 40)
+
+
+@pytest.fixture(scope="session")
+def finished(table, tmp_path_factory):
+    """A run that met no fault."""
+    out = tmp_path_factory.mktemp("finished") / "run"
+    small.run(table, out)
+    return out
+
+
+@pytest.fixture
+def rerun(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def poisoned(table, tmp_path_factory):
+    """The collection with one more test photo, which crashes the decoder of a process under `Faults`."""
+    folder = shutil.copytree(table.parent, tmp_path_factory.mktemp("poisoned") / "collection")
+    (folder / "photos/poison.jpg").write_bytes((folder / "photos/001.jpg").read_bytes() + b"CRASH")
+    rows = small.read_rows(table)
+    return small.write_rows(
+        folder / table.name, [*rows, rows[0] | {"path": "photos/poison.jpg", "split": "test"}]
+    )
+
+
+@pytest.fixture
+def faults(tmp_path, tmp_path_factory):
+    with Faults(tmp_path, tmp_path_factory.getbasetemp()) as faults:
+        yield faults
