@@ -121,13 +121,24 @@ def predict(
     run: Run,
     collection: Collection,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the three tables go.")],
+    vectors: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]FILE", help="The new photos' own vectors, for a feature of kind vectors."
+        ),
+    ] = None,
+    pretrained: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FOLDER", help="Where the run's pretrained model is, if it has moved."),
+    ] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
     """Annotate new photos with a run's model."""
     from htvw_dask import prediction
 
-    _summarise(prediction.predict(run, collection, out, scheduler=scheduler, workers=workers))
+    options: dict[str, Any] = {"vectors": vectors or (), "pretrained": pretrained, "workers": workers}
+    _summarise(prediction.predict(run, collection, out, scheduler=scheduler, **options))
 
 
 @app.command()

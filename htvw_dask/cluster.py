@@ -18,6 +18,7 @@ import dask
 import numpy as np
 from distributed import Client, Future, KilledWorker, LocalCluster, default_client
 from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 
 import htvw_dask
 from htvw_dask import worker_side
@@ -223,7 +224,11 @@ def open_cluster(
                 stack.enter_context(worker_side.one_thread_each())
                 yield ClusterRunner(client, journal, foreign=False)
             return
-        client = default_client() if scheduler is None else stack.enter_context(_reach(scheduler))
+        if scheduler is None:
+            client = default_client()
+        else:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            client = stack.enter_context(_reach(scheduler))
         if client.asynchronous:
             raise InputError(
                 "the current Dask client is asynchronous; name a scheduler, or call from a thread"

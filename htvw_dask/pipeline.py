@@ -37,6 +37,7 @@ def run(
     with reserve(scheduler, workers, "htvw_dask.stages.sequence") as reserved:
         from htvw_dask.cluster import open_cluster
         from htvw_dask.completion import complete
+        from htvw_dask.features.own import reads_photos
         from htvw_dask.io import files
         from htvw_dask.io.claim import claimed
         from htvw_dask.preflight import read_inputs
@@ -45,7 +46,8 @@ def run(
         out = files.absolute(out)
         rows = read_inputs(os.fspath(collection), tables, out, settings, journal)
         with claimed(out, journal.notice) as claim, open_cluster(reserved, workers, journal) as runner:
-            runner.require(photos=[row.location for row in rows], claim=claim.location)
+            photos = [row.location for row in rows] if reads_photos(settings) else []
+            runner.require(photos=photos, claim=claim.location)
             job = Job(settings, files.join(out, "store"), runner, journal)
             if refit:
                 files.remove(job.root)

@@ -6,7 +6,6 @@ The encoder's fit then refines the centres with full Lloyd steps.
 """
 
 import threading
-from typing import Any
 
 from htvw_dask.arrays import Array
 from htvw_dask.io import store
@@ -34,11 +33,3 @@ def mini_batch_kmeans(points: Array, n_words: int, seed: int) -> Array:
 
 def fit_centres(url: str, points: str, n_words: int, seed: int) -> None:
     store.write(url, {"centres": mini_batch_kmeans(store.read(points, ["points"])["points"], n_words, seed)})
-
-
-def _centres(url: str, n_words: int, seed: int) -> Array:
-    return mini_batch_kmeans(store.read(url, ["points"])["points"], n_words, seed)
-
-
-def mini_batch_centres(client: Any, url: str, shape: tuple[int, int], n_words: int, seed: int) -> Array:
-    return client.submit(_centres, url, n_words, seed, pure=False).result()

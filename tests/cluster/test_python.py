@@ -24,8 +24,8 @@ from tests.cluster.processes import ROOT
 
 #: What Windows lacks. A script takes these away before it imports htvw.
 WITHOUT_POSIX = """
-import os, signal, distributed, psutil
-for module, name in ((os, "killpg"), (os, "uname"), (os, "setsid"), (os, "getuid"), (os, "fork")):
+import os, distributed
+for module, name in ((os, "killpg"), (os, "uname"), (os, "setsid"), (os, "fork")):
     delattr(module, name)
 """
 

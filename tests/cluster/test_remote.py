@@ -80,7 +80,9 @@ def test_tls_and_s3_while_workers_come_and_go(faults, table, finished, tmp_path)
         minio.fs.rm_file(next(name for name in minio.fs.find(f"{out}/store/scores") if "/c/" in name))
         tls = "--tls", tmp_path / "dask.crt", tmp_path / "dask.crt", tmp_path / "dask.key"
         arguments = photos, "--out", out, "--config", faults.settings, "--predict", photos, "s3://archive/new"
-        script = faults.start(sys.executable, ROOT / "jobs/run_on_cluster.py", file, *tls, *arguments, **minio.env)
+        script = faults.start(
+            sys.executable, ROOT / "jobs/run_on_cluster.py", file, *tls, *arguments, **minio.env
+        )
         output = finish(script)
         assert "is damaged" in output
         assert json.loads(output.splitlines()[-1])["scored"] == 40
@@ -144,7 +146,9 @@ def test_a_late_worker_without_htvw_is_named_and_a_lost_scheduler_ends_the_job(f
     assert not list(rerun.glob(".claim*"))
 
 
-def test_a_crashing_photo_costs_one_worker_though_dask_would_give_it_four(faults, poisoned, finished, tmp_path):
+def test_a_crashing_photo_costs_one_worker_though_dask_would_give_it_four(
+    faults, poisoned, finished, tmp_path
+):
     address, _ = start_scheduler(faults)
     workers = [start_worker(faults, address, name, "--no-nanny") for name in ("one", "two")]
     assert small.run(poisoned, tmp_path / "run", scheduler=address).n_skipped == 1
