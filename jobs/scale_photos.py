@@ -31,7 +31,7 @@ def read_sources(data: Path) -> list[dict[str, str]]:
     return [sources[number] for number in np.random.default_rng(0).permutation(len(sources))]
 
 
-def make_crops(data: Path, folder: Path, n_photos: int) -> Path:
+def make_crops(data: Path, folder: Path, n_photos: int, *, keep_test: bool) -> Path:
     """Go round the photos, each time with another of a photo's 27 windows. Returns the table."""
     sources, table = read_sources(data), folder / f"crops-{n_photos}.csv"
     windows = [(x, y, size) for x in SHIFTS for y in SHIFTS for size in SIZES]
@@ -53,7 +53,8 @@ def make_crops(data: Path, folder: Path, n_photos: int) -> Path:
                     )
             if (digest := hashlib.sha256(crop.read_bytes()).digest()) not in seen:
                 seen.add(digest)
-                writer.writerow(sources[source] | {"path": f"crops/{crop.name}", "group": source})
+                row = sources[source] | {"path": f"crops/{crop.name}", "group": source}
+                writer.writerow(row if keep_test else row | {"split": ""})
     return table
 
 
@@ -63,6 +64,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("n_photos", type=int)
     parser.add_argument("--config", default="large")
+    parser.add_argument("--no-test", action="store_true", help="train on the test split's crops too")
     arguments = parser.parse_args()
-    crops = make_crops(arguments.data, arguments.folder, arguments.n_photos)
+    crops = make_crops(arguments.data, arguments.folder, arguments.n_photos, keep_test=not arguments.no_test)
     measure(crops, arguments.folder / f"run-{arguments.n_photos}", arguments.config, arguments.set)
