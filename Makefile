@@ -1,11 +1,12 @@
 # Each target first installs what it needs into .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --compile --constraint constraints.txt
+PIP_INSTALL := -m pip install --disable-pip-version-check --quiet --compile --constraint constraints.txt
+INSTALL := $(BIN)/python $(PIP_INSTALL)
 # The two test processes own the cores.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -ra
 
-.PHONY: demo install install-dev lint test test-system
+.PHONY: demo install install-dev lint test test-deep test-system
 
 demo: install
 	$(BIN)/htvw demo --out runs/demo
@@ -16,6 +17,10 @@ test: install-dev
 # A test whose server is neither on PATH nor in .tools/bin is skipped; .ci/run shows how to get them all.
 test-system: install-dev
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) -m system --dist loadfile
+
+# Real pretrained models. torch gets an environment of its own, so that the other targets stay free of it.
+test-deep: .venv-deep/.installed
+	.venv-deep/bin/python -m pytest -ra tests/deep/test_real_model.py
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -37,3 +42,8 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev,s3]'
 	@touch .venv/.installed $@
+
+.venv-deep/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-deep
+	.venv-deep/bin/python $(PIP_INSTALL) --editable '.[deep]' pytest
+	@touch $@

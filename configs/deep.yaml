@@ -1,0 +1,19 @@
+# A pretrained model's view of the whole photo, visual words over its patches, and tags.
+# It needs `pip install 'htvw[deep]'`. docs/deep.md has its cost and its accuracy.
+pretrained:
+  model: facebook/dinov2-small
+features:
+  photo:
+    kind: pretrained
+    pooling: [summary, mean, max]
+  patches:
+    descriptor: {type: pretrained}
+    encoder: localized-soft
+    words: 384
+    neighbours: 32
+    pooling: max
+  tags:
+    kind: tags
+    weight: 0.5
+learner:
+  eigenmap_weight: 0.05
