@@ -1,6 +1,7 @@
 """`similar`: the photos of a run's collection that look most like one example.
 
-The similarity is the weighted mean, over the visual features, of the cosine between two photos' vectors.
+The similarity is the weighted mean, over the features other than tags, of the cosine between two photos'
+vectors. A photo of the collection is compared by its stored vectors, and any other is encoded by the model.
 """
 
 import json
@@ -25,17 +26,18 @@ class Match(NamedTuple):
     similarity: float  # 1 for a copy
 
 
-def _similarities(root: str, features: Mapping[str, Any], vectors: Mapping[str, Array]) -> Array:
-    """(n_items,), from one stored block at a time."""
+def _similarities(root: str, features: Mapping[str, Any], example: Mapping[str, Array] | int) -> Array:
+    """(n_items,), from one stored block at a time. `example` is a photo's vectors, or an item."""
     total, weights = np.zeros(1), 0.0
     for name, feature in features.items():
-        query, fields = vectors[name], feature["matrix"]
-        if not query.any():
+        fields = feature["matrix"]
+        matrix = Matrix(**fields | {"root": root, "index": files.join(root, fields["index"])})
+        query = matrix.take(np.array([example]))[0] if isinstance(example, int) else example.get(name)
+        if query is None or not query.any():
             continue
-        if feature["projection"]:
+        if feature["projection"] and not isinstance(example, int):
             projection = Projection.from_arrays(store.read(files.join(root, feature["projection"])))
             query = projection.apply(query[None])[0]
-        matrix = Matrix(**fields | {"root": root, "index": files.join(root, fields["index"])})
         cosines = np.empty(matrix.n_rows)
         for at, piece in matrix.pieces(np.arange(matrix.n_rows)):
             cosines[at] = piece @ query
@@ -43,6 +45,14 @@ def _similarities(root: str, features: Mapping[str, Any], vectors: Mapping[str, 
     if not weights:
         raise PhotoError("nothing to go on: it is blank, very faint or too small")
     return np.clip(total / weights, -1, 1)
+
+
+def _encode(description: Mapping[str, Any], location: str) -> dict[str, Array]:
+    model = load_model(description["folder"], json.dumps(description["settings"]), description["n_heads"])
+    if not model.settings.visual:
+        raise PhotoError("it is not in the collection, and the run knows photos by your own vectors alone")
+    stamp(location)
+    return model.encode(read_photo(location))
 
 
 def similar(run: str | os.PathLike[str], photo: str | os.PathLike[str], *, top: int = 10) -> list[Match]:
@@ -61,20 +71,21 @@ def similar(run: str | os.PathLike[str], photo: str | os.PathLike[str], *, top: 
     origins, location = read_origins(run), files.absolute(photo)
     if photo in origins and not files.exists(location):
         location = origins[photo][0]
+    is_example = np.array([own == location for own, _ in origins.values()])
     try:
         features, items = store.read_meta(index)["features"], store.read(index)["items"]
         if not features:
             raise InputError(f"{run} was made from tags alone, and `similar` needs a visual feature")
         if len(items) != len(origins):
             raise DamagedError(index, "it does not match origins.csv")
-        stamp(location)
-        model = load_model(description["folder"], json.dumps(description["settings"]), description["n_heads"])
-        scores = _similarities(root, features, model.encode(read_photo(location)))[items]
+        example = int(items[is_example][0]) if is_example.any() else _encode(description, location)
+        scores = _similarities(root, features, example)[items]
     except PhotoError as error:
         raise InputError(f"{photo}: {error}") from error
     except DamagedError as error:
-        raise InputError(f"`similar` needs the run's store, but {error}; run `htvw run` again") from error
-    others = np.flatnonzero([own != location for own, _ in origins.values()])
+        advice = "run `htvw clean RUN --verify`, then `htvw run` again"
+        raise InputError(f"`similar` needs the run's store, but {error}; {advice}") from error
+    others = np.flatnonzero(~is_example)
     paths = list(origins)
     best = others[np.argsort(-scores[others], kind="stable")[:top]]
     return [Match(paths[row], float(scores[row])) for row in best]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from htvw_dask.features.own import own_recipes
 from htvw_dask.stages.derive import Views
 from htvw_dask.stages.graph import Graph
 from htvw_dask.stages.items import Items
@@ -11,7 +12,8 @@ from htvw_dask.stages.job import Job
 
 def index_for_search(job: Job, items: Items, views: Views, graphs: Mapping[str, Graph]) -> str:
     """The record's name in the store. A feature with a graph is searched in its far smaller projection."""
-    weights = {name: recipe.weight for name, recipe in job.settings.visual.items()}
+    searched = job.settings.visual | own_recipes(job.settings)
+    weights = {name: recipe.weight for name, recipe in searched.items()}
     if not any(weights.values()):
         weights = dict.fromkeys(weights, 1.0)
     features = {}

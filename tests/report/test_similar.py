@@ -1,7 +1,10 @@
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.metrics.pairwise import cosine_similarity
 from typer.testing import CliRunner
 
 import htvw_dask
@@ -51,3 +54,16 @@ def test_what_cannot_be_searched_is_refused(copied, tmp_path):
     small.run(table, run, config={"features": {"tags": {"kind": "tags"}}})
     with pytest.raises(InputError, match="needs a visual feature"):
         htvw_dask.similar(run, "photos/000.jpg")
+
+
+def test_own_vectors_are_searched_by_their_cosine(tmp_path):
+    paths, vectors = [f"{number}.jpg" for number in range(40)], np.random.default_rng(0).normal(size=(40, 8))
+    pd.DataFrame({"path": paths, "vector": list(vectors)}).to_parquet(file := tmp_path / "own.parquet")
+    rows = [{"path": path, "labels": "ab"[number % 2]} for number, path in enumerate(paths)]
+    config = {"features": {"own": {"kind": "vectors", "file": str(file)}}, "learner": {"inputs": "features"}}
+    small.run(small.write_rows(tmp_path / "own.csv", rows), tmp_path / "run", config=config)
+    cosines = cosine_similarity(vectors)[0]
+    expected = [(paths[row], pytest.approx(cosines[row], abs=2e-3)) for row in np.argsort(-cosines)[1:4]]
+    assert htvw_dask.similar(tmp_path / "run", "0.jpg", top=3) == expected
+    with pytest.raises(InputError, match="not in the collection"):
+        htvw_dask.similar(tmp_path / "run", "other.jpg")
