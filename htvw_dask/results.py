@@ -46,6 +46,8 @@ def write_tables(
 
 
 def write_run(job: "Job", out: str, rows: Sequence[Row], outcome: "Outcome") -> Result:
+    from htvw_dask.report.page import render  # `predict` shares this module, and starts faster without
+
     annotated, reasons = outcome.annotated, outcome.reasons
     write_tables(out, rows, reasons, annotated.concepts, annotated.scores, annotated.annotations())
     write_origins(files.join(out, ORIGINS), annotated.rows)
@@ -62,6 +64,8 @@ def write_run(job: "Job", out: str, rows: Sequence[Row], outcome: "Outcome") -> 
         **outcome.facts,
         "store": sorted(job.used),
     }
+    skipped = ((row.path, reason) for row, reason in zip(rows, reasons, strict=True) if reason)
+    files.write_bytes(files.join(out, "report.html"), render(outcome.report, description, skipped))
     files.write_json(files.join(out, "run.json"), description, indent=1)
     return Result(
         out, annotated.concepts, n_scored, len(rows) - n_scored, job.journal.notices, annotated.metrics

@@ -44,7 +44,9 @@ def apply_judgements(collection: Collection, tables: Sequence[str]) -> Collectio
             | {name for name, value in judged.values() if value == kind}
             for kind, names in ((POSITIVE, row.positives), (NEGATIVE, row.negatives), (UNKNOWN, row.unknowns))
         )
-        rows[position] = replace(row, positives=positives, negatives=negatives, unknowns=unknowns)
+        rows[position] = replace(
+            row, positives=positives, negatives=negatives, unknowns=unknowns, judged=frozenset(judged)
+        )
 
     rows = with_one_spelling(rows)
     judged_rows = (rows[position] for position in by_row if rows[position].split != "test")

@@ -19,13 +19,14 @@ ORIGINS = "origins.csv"
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
 
 
-def _cell(value: str) -> str:
+def as_cell(value: str) -> str:
+    """Text as it stands between the commas of a table."""
     value = protect(value)
     return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
 
 
 def _line(values: Iterable[str]) -> str:
-    return ",".join(map(_cell, values)) + "\n"
+    return ",".join(map(as_cell, values)) + "\n"
 
 
 def _write(location: str, header: Sequence[str], lines: Iterable[str]) -> None:
@@ -47,7 +48,7 @@ def write_scores(location: str, paths: Sequence[str], concepts: Sequence[str], s
     numbers = ",%.10g" * len(concepts) + "\n"
     # Adding 0 turns -0.0 into 0.0.
     lines = (
-        _cell(path) + numbers % tuple((row + 0.0).tolist()) for path, row in zip(paths, scores, strict=True)
+        as_cell(path) + numbers % tuple((row + 0.0).tolist()) for path, row in zip(paths, scores, strict=True)
     )
     _write(location, ["path", *concepts], lines)
 

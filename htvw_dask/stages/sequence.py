@@ -8,6 +8,7 @@ import numpy as np
 from htvw_dask.errors import InputError
 from htvw_dask.io import store
 from htvw_dask.io.rows import Row
+from htvw_dask.report.content import Report
 from htvw_dask.settings.recipes import TagsRecipe
 from htvw_dask.stages.annotate import Annotated, annotate
 from htvw_dask.stages.derive import Views
@@ -15,6 +16,7 @@ from htvw_dask.stages.embed import Embedding, embed
 from htvw_dask.stages.graph import build_graphs
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.make_features import Features, make_features
+from htvw_dask.stages.report import compose_report
 from htvw_dask.stages.save_model import write_model
 from htvw_dask.stages.search_index import index_for_search
 from htvw_dask.stages.train import train
@@ -42,6 +44,7 @@ class Outcome:
     annotated: Annotated
     model: store.Meta  # the description that `publish_model` makes current
     facts: dict[str, Any]  # for run.json
+    report: Report
 
 
 def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
@@ -69,9 +72,10 @@ def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
         model = write_model(
             job, out, training.concepts, features.vocabularies, graphs, embedding.eigenmaps, heads
         )
+        report = compose_report(job, features, annotated, views, embedding)
     head = store.read_meta(heads[0])
     chosen = {key: head[key] for key in ("c", "stacked", "feature_weights", "graph_choices") if key in head}
     facts = {"left_out": training.left_out, "chosen": chosen, "components": embedding.components}
     facts |= features.facts
     facts["search"] = index_for_search(job, items, features.views, graphs)
-    return Outcome(items.reasons, annotated, model, facts)
+    return Outcome(items.reasons, annotated, model, facts, report)

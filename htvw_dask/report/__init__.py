@@ -1,0 +1,1 @@
+"""report.html: what it shows, how that is chosen and drawn, and the page itself."""

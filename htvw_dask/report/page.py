@@ -1,0 +1,76 @@
+"""One offline page from a Report. Every text is escaped, and the page runs no script but its own."""
+
+import hashlib
+import json
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from htvw_dask.io.results import as_cell
+from htvw_dask.report.content import Concept, Report
+
+MAX_BYTES = 19_000_000
+MAX_LISTED, MAX_REASONS = 200, 20
+MAX_TEXT = 400
+
+
+def _clip(text: str) -> str:
+    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT // 2]}…{text[-MAX_TEXT // 2 :]}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("htvw_dask.report")
+    pages = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters |= {
+        "clip": _clip,
+        "duration": _duration,
+        "number": "{:,}".format,
+        "percent": "{:.0%}".format,
+        "likelihood": lambda score: f"{min(max(score, 0.01), 0.99):.0%}",
+        "plural": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "webp": lambda data: "data:image/webp;base64," + b64encode(data).decode(),
+        # As JSON, since HTML would change a carriage return in an attribute.
+        "cell": lambda text: json.dumps(as_cell(text)),
+    }
+    script = loader.get_source(pages, "page.js")[0]
+    digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    shared = {"script": script, "script_hash": digest, "max_listed": MAX_LISTED, "max_reasons": MAX_REASONS}
+    return pages.get_template("page.html", globals=shared)
+
+
+def _fewer(concepts: list[Concept]) -> list[Concept]:
+    """Shorter galleries or, once they are all empty, fewer concepts."""
+    longest = max(len(tiles) for concept in concepts for tiles in concept.galleries.values())
+    if not longest:
+        return concepts[: len(concepts) * 3 // 4]
+    kept = longest * 5 // 6
+    return [replace(c, galleries={kind: own[:kept] for kind, own in c.galleries.items()}) for c in concepts]
+
+
+def render(report: Report, run: Mapping[str, Any], skipped: Iterable[tuple[str, str]]) -> bytes:
+    """`run` is what run.json holds. `skipped` has paths with their reasons."""
+    by_reason = defaultdict(list)
+    for path, reason in skipped:
+        by_reason[reason.partition(" (")[0]].append((path, reason))  # the rest is one file's detail
+    reasons = sorted(by_reason.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+    concepts = report.concepts
+    while True:
+        text = _template().render(report=report, concepts=concepts, run=run, reasons=reasons)
+        page = text.encode(errors="backslashreplace")
+        if len(page) <= MAX_BYTES:
+            return page
+        concepts = _fewer(concepts)

@@ -1,0 +1,70 @@
+"""The report's small photos, made on the workers and kept on a shelf, so that each is made once.
+
+A batch holds the WebP files end to end in `data`, and `offsets` to where each starts.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from htvw_dask.errors import HtvwError, PhotoError
+from htvw_dask.io import store
+from htvw_dask.io.images import decode
+from htvw_dask.io.photos import read_photo, stamp
+from htvw_dask.io.shelf import Shelf, batch_url
+from htvw_dask.report.pictures import as_webp
+from htvw_dask.stages.job import Job, batches
+from htvw_dask.tasks import Photo, PhotoTask
+
+#: For a photo's hash: its batch, and its number there.
+Places = Mapping[str, tuple[str, int]]
+
+
+def bytes_of(photo: Photo) -> bytes:
+    """Raises PhotoError. A run on the user's own vectors has not looked at its files before."""
+    if photo.reason:
+        raise PhotoError(photo.reason)
+    stamp(photo.location)
+    return read_photo(photo.location)
+
+
+def _shrink(photos: list[Photo], shelf: str, size: int, max_megapixels: float) -> list[str]:
+    made = {}
+    with suppress(OSError, HtvwError):  # no run fails because the photos' storage is out of reach by now
+        for photo in photos:
+            with suppress(PhotoError):
+                pixels = decode(bytes_of(photo), size=size, max_megapixels=max_megapixels)
+                made[photo.digest] = as_webp(Image.fromarray(pixels))
+    if made:
+        arrays = {
+            "data": np.frombuffer(b"".join(made.values()), np.uint8),
+            "offsets": np.cumsum([0, *map(len, made.values())]),
+        }
+        store.write(batch_url(shelf, list(made)), arrays, {"photos": list(made), "reasons": {}})
+    return []
+
+
+def make_thumbnails(job: Job, locations: Mapping[str, str], size: int) -> Places:
+    """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
+    shelf = Shelf(job.url("thumbnails", size))
+    missing = [Photo(locations[digest], digest) for digest in sorted(locations.keys() - shelf.places.keys())]
+    parts = batches(missing, min(max(len(missing) // 8, 32), 128))
+    limit = job.settings.images.max_megapixels
+    job.compute([PhotoTask(_shrink, part, shelf.url, size, limit) for part in parts])
+    shelf.refresh()
+    return {digest: place for digest in locations if (place := shelf.locate(digest))}
+
+
+def read_thumbnails(places: Places) -> dict[str, bytes]:
+    by_batch = defaultdict(list)
+    for digest, (url, row) in places.items():
+        by_batch[url].append((digest, row))
+    thumbnails = {}
+    for url, wanted in by_batch.items():
+        batch = store.read(url)
+        for digest, row in wanted:
+            thumbnails[digest] = batch["data"][slice(*batch["offsets"][row : row + 2])].tobytes()
+    return thumbnails
