@@ -121,7 +121,7 @@ def test_a_bad_model_setting_is_refused_before_any_work(table, toy, tmp_path):
 @pytest.mark.system
 def test_without_torch_everything_imports_and_one_line_says_what_to_do(table, tmp_path):
     script = (
-        "import sys; sys.modules['torch'] = sys.modules['transformers'] = sys.modules['huggingface_hub'] = None\n"
+        "import sys; sys.modules.update(torch=None, transformers=None, huggingface_hub=None)\n"
         "import htvw_dask.pipeline, htvw_dask.prediction, htvw_dask.similarity, htvw_dask.cli\n"
         "htvw_dask.cli.main()"
     )
