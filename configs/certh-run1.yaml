@@ -16,4 +16,4 @@ learner:
   inputs: eigenmaps
   feature_weights: given
   c: 5
-  stacking: false
+  hints: false

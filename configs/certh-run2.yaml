@@ -26,4 +26,4 @@ learner:
   inputs: eigenmaps
   feature_weights: given
   c: 5
-  stacking: false
+  hints: false

@@ -9,4 +9,4 @@ learner:
   kind: same-class
   feature_weights: given
   c: 1
-  stacking: false
+  hints: false

@@ -24,3 +24,6 @@ features:
   tags:
     kind: tags
     weight: 1.25
+learner:
+  feature_weights: learned
+  hints: true

@@ -19,6 +19,7 @@ sample:
   descriptors: 50000
 learner:
   inputs: features
+  feature_weights: given
   c: [0.5, 4]
   folds: 3
 resources:

@@ -11,7 +11,7 @@ from htvw_dask.learning.calibration import MIN_SLOPE, USUAL_SLOPE, fit_logistic
 from htvw_dask.learning.metrics import mean_average_precision
 
 N_INFORMANTS = 24
-INFORMANT_DEVIATION = 0.4
+INFORMANT_DEVIATION = 0.15
 
 
 def fit_mixing(decisions: Array, labels: Array) -> Array:

@@ -55,6 +55,7 @@ class Learner(Section):
     feature_weights: Literal["given", "learned"] = "given"
     c: Several[Annotated[float, Field(gt=0, le=1e4)]] = (0.25, 1.0, 4.0, 16.0)
     folds: Annotated[int, Field(ge=2, le=20)] = 5
+    hints: bool = False
     stacking: bool = False
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     same_class: SameClass = SameClass()

@@ -13,10 +13,10 @@ from htvw_dask.io.matrix import Matrix
 from htvw_dask.io.rows import Row, label_matrix
 from htvw_dask.learning.metrics import measure
 from htvw_dask.stages.derive import Views
+from htvw_dask.stages.finish import held_out_url
 from htvw_dask.stages.items import Items
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.labels import Training
-from htvw_dask.stages.train import held_out_url
 
 
 @dataclass

@@ -129,7 +129,7 @@ def primal(design: Design, fits: Sequence[str], cost: int) -> tuple[dict[str, Ar
     terms: list[Term] = []
     weights = []
     for term, scale in zip(design.weights, scales, strict=True):
-        if scale.any() or not terms:
+        if scale.any() or not (term.k and terms):
             rows = design.views[term.source][-1]
             slices = [term.read(rows.whole(), design.scaling)] if term.k else rows.slices()
             terms.append(term)

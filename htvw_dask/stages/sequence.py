@@ -14,6 +14,7 @@ from htvw_dask.stages.annotate import Annotated, annotate
 from htvw_dask.stages.derive import Views
 from htvw_dask.stages.embed import Embedding, embed
 from htvw_dask.stages.graph import build_graphs
+from htvw_dask.stages.hints import weak_labels
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.make_features import Features, make_features
 from htvw_dask.stages.report import compose_report
@@ -62,7 +63,8 @@ def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
         inputs = embedding.views | (
             {} if settings.uses_graph and settings.learner.inputs == "eigenmaps" else views
         )
-        heads = train(job, training, list(views), inputs, embedding.candidates)
+        weak = weak_labels(job, rows, items, training)
+        heads = train(job, training, list(views), inputs, embedding.candidates, weak)
     with stage("annotate"):
         tagged = np.zeros(len(items.digests), bool)
         for name, recipe in settings.features.items():
@@ -74,7 +76,9 @@ def run_stages(job: Job, rows: list[Row], out: str) -> Outcome:
         )
         report = compose_report(job, features, annotated, views, embedding)
     head = store.read_meta(heads[0])
-    chosen = {key: head[key] for key in ("c", "stacked", "feature_weights", "graph_choices") if key in head}
+    chosen = {
+        key: head[key] for key in ("c", "hints", "stacked", "feature_weights", "graph_choices") if key in head
+    }
     facts = {"left_out": training.left_out, "chosen": chosen, "components": embedding.components}
     facts |= features.facts
     facts["search"] = index_for_search(job, items, features.views, graphs)

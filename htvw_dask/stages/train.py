@@ -7,63 +7,19 @@ same-class model and the choices of tune.py see a sample.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from htvw_dask.arrays import Array
 from htvw_dask.heads import Term
 from htvw_dask.io import files, store
-from htvw_dask.learning.calibration import choose_threshold, fit_sigmoids, sigmoid
-from htvw_dask.learning.metrics import average_precisions
 from htvw_dask.learning.same_class import SameClassSpec
-from htvw_dask.learning.stacking import stack_concepts
-from htvw_dask.settings.schema import Learner
 from htvw_dask.stages import fit_same_class, fit_streamed, fit_svm
 from htvw_dask.stages.derive import Views
+from htvw_dask.stages.finish import Assemble, finish, held_out_url
 from htvw_dask.stages.gather import Gathered, gather, gather_rows, grams
+from htvw_dask.stages.hints import fit_hints
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.labels import Training
 from htvw_dask.stages.tune import CHOICE_ROWS, WEIGHT_ROWS, feature_weights, graph_choices
 
 CONCEPTS_A_TASK = 12
-
-Assemble = Callable[[Any, Sequence[str], int], tuple[dict[str, Array], store.Meta]]
-
-
-def held_out_url(head: str) -> str:
-    """The out-of-fold probabilities lie apart from the head, since they grow with the training set."""
-    return head + "-held-out"
-
-
-def _best_cost(fits: Sequence[str], labels: Array) -> int:
-    """By the mAP of the out-of-fold scores, with one group of concepts in memory at a time."""
-    groups, start = [], 0
-    for fit in fits:
-        by_cost = store.read(fit, ["held_out"])["held_out"]
-        own = labels[:, start : (start := start + by_cost.shape[2])]
-        groups.append([average_precisions(values, own) for values in by_cost])
-    return int(np.nanmean(np.hstack(groups), axis=1).round(4).argmax())
-
-
-def _finish(
-    url: str, design: Any, fits: Sequence[str], assemble: Assemble, learner: Learner, meta: store.Meta
-) -> None:
-    known = store.read(design.training)
-    labels, folds = known["labels"], known["folds"]
-    cost = _best_cost(fits, labels)
-    values = np.hstack([store.read(fit, ["held_out"])["held_out"][cost].astype(np.float64) for fit in fits])
-    mixing = np.eye(labels.shape[1])
-    if learner.stacking:
-        mixing, values = stack_concepts(values, labels, folds)
-    sigmoids = fit_sigmoids(values, labels)
-    probabilities = sigmoid(values * sigmoids[0] + sigmoids[1])
-    columns = zip(probabilities.T, labels.T, strict=True)
-    thresholds = np.array([choose_threshold(scores, truth, learner.precision) for scores, truth in columns])
-    arrays, own = assemble(design, fits, cost)
-    chosen = {"c": design.costs[cost], "stacked": bool(np.count_nonzero(mixing) > len(mixing))}
-    store.write(held_out_url(url), {"probabilities": probabilities})
-    store.write(
-        url, arrays | {"mixing": mixing, "sigmoids": sigmoids, "thresholds": thresholds}, own | meta | chosen
-    )
 
 
 def _is_large(job: Job, training: Training) -> bool:
@@ -130,7 +86,12 @@ def _same_class_designs(
 
 
 def train(
-    job: Job, training: Training, names: list[str], inputs: Views, candidates: dict[str, list[Term]]
+    job: Job,
+    training: Training,
+    names: list[str],
+    inputs: Views,
+    candidates: dict[str, list[Term]],
+    weak: Training | None = None,
 ) -> list[str]:
     """The URLs of the heads: one on all the features in `names`, then one without tags if that differs."""
     settings, learner = job.settings, job.settings.learner
@@ -145,11 +106,12 @@ def train(
         job.name(training.url),
         {source: [matrix.fingerprint for matrix in matrices] for source, matrices in inputs.items()},
         {name: (settings.features[name].weight, candidates.get(name)) for name in names},
-        learner.model_dump(exclude={"precision", "stacking", "max_rows"}),
+        learner.model_dump(exclude={"precision", "stacking", "hints", "max_rows"}),
         settings.seed,
         *(["streamed" if learner.kind == "svm" else learner.max_rows] if large else []),
     )
-    urls = [job.url("heads", key, head, learner.model_dump(exclude={"max_rows"})) for head in heads]
+    finishing = learner.precision, learner.stacking, weak and job.name(weak.url)
+    urls = [job.url("heads", key, head, *finishing) for head in heads]
     job.used.update(job.name(held_out_url(url)) for url in urls)
     if None not in store.find_all([*urls, *map(held_out_url, urls)]):
         return urls
@@ -176,11 +138,12 @@ def train(
 
     groups = [range(start, min(start + size, n_concepts)) for start in range(0, n_concepts, size)]
     fit_calls, finish_calls = [], []
-    for url, head, (design, meta) in zip(urls, heads, designs, strict=True):
+    hints = fit_hints(job, weak, heads, inputs, views) if weak else [None] * len(heads)
+    for url, head, (design, meta), hinting in zip(urls, heads, designs, hints, strict=True):
         fits = [files.join(job.url("fits", key, head), f"{group.start}-{group.stop}") for group in groups]
         fit_calls += [(own, design, group, *extra) for own, group in zip(fits, groups, strict=True)]
-        finish_calls.append((url, design, fits, assemble, learner, meta))
+        finish_calls.append((url, design, fits, assemble, hinting, learner, meta))
         files.remove(url)
     job.ensure(fit, fit_calls)
-    job.ensure(_finish, finish_calls)
+    job.ensure(finish, finish_calls)
     return urls
