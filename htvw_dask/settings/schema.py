@@ -32,7 +32,7 @@ class Sample(Section):
 
 class Graph(Section):
     neighbours: Several[Annotated[Count, Field(le=5000)]] = (100,)
-    dimensions: Several[Annotated[Count, Field(le=2000)]] = (50,)
+    dimensions: Several[Annotated[Count, Field(le=2000)]] = (100,)
     weights: Literal["binary", "inner-product", "heat"] = "binary"
     symmetry: Literal["union", "mutual"] = "union"
     scaling: Literal["unit", "raw"] = "unit"
@@ -51,7 +51,7 @@ class SameClass(Section):
 class Learner(Section):
     kind: Literal["svm", "same-class"] = "svm"
     inputs: Literal["features", "eigenmaps", "both"] = "both"
-    eigenmap_weight: Positive = 0.3
+    eigenmap_weight: Positive = 0.2
     feature_weights: Literal["given", "learned"] = "given"
     c: Several[Annotated[float, Field(gt=0, le=1e4)]] = (0.25, 1.0, 4.0, 16.0)
     folds: Annotated[int, Field(ge=2, le=20)] = 5
