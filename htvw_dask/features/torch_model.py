@@ -11,6 +11,14 @@ from htvw_dask.arrays import Array
 
 #: Nothing from the model's folder is run, be it Python or a pickle.
 _DATA_ONLY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+#: transformers would fetch compiled kernels from the Hub, of its own accord or as config.json asks.
+_NO_KERNELS: dict[str, Any] = {
+    "use_kernels": False,
+    "attn_implementation": None,
+    "experts_implementation": None,
+}
+#: Quantisers fetch kernels too, and weights under another name would escape the checksum.
+_REFUSED = "quantization_config", "transformers_weights"
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:
@@ -26,12 +34,17 @@ class TorchModel:
         transformers.logging.disable_progress_bar()
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         narrow = precision == "bfloat16" or (precision == "auto" and _has_fast_bfloat16(device))
+        config = transformers.AutoConfig.from_pretrained(folder, **_DATA_ONLY)
+        if refused := [key for key in _REFUSED if getattr(config, key, None)]:
+            raise ValueError(f"its config.json sets {refused[0]}, which htvw does not support")
         model, loaded = transformers.AutoModel.from_pretrained(
             folder,
+            config=config,
             dtype=torch.bfloat16 if narrow else torch.float32,
             use_safetensors=True,
             output_loading_info=True,
             **_DATA_ONLY,
+            **_NO_KERNELS,
         )
         untrained = sorted(loaded["missing_keys"])
         if needed := [key for key in untrained if "pooler" not in key]:

@@ -10,7 +10,7 @@ from PIL import Image
 import htvw_dask
 from htvw_dask import InputError
 from htvw_dask.arrays import unit_rows
-from htvw_dask.features.network import pin
+from htvw_dask.features.network import load, pin
 from htvw_dask.features.tokens import Tokens, measure
 from htvw_dask.features.visual import describe_photos
 from htvw_dask.settings.pretrained import Pretrained
@@ -119,6 +119,17 @@ def test_a_models_own_code_and_pickles_are_never_run(photos, tmp_path):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(InputError, match="safetensors"):
         described(photos, model=str(folder))
+
+
+def test_a_models_config_cannot_choose_kernels_or_other_weights(photos, tmp_path):
+    save(tmp_path, tiny("classifier"))
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"attn_implementation": "its own"}))
+    model = load(pin(Pretrained(model=str(tmp_path))))._model
+    assert (model.config._attn_implementation, model.use_kernels) == ("sdpa", False)
+    (tmp_path / "config.json").write_text(json.dumps(config | {"transformers_weights": "other.safetensors"}))
+    with pytest.raises(InputError, match="sets transformers_weights"):
+        described(photos, model=str(tmp_path))
 
 
 def test_an_unknown_revision_gets_one_line():

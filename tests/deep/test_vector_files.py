@@ -1,5 +1,6 @@
 """Files of own vectors, as people save them."""
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -87,6 +88,15 @@ def test_every_form_gives_the_same_rows(tmp_path, name, monkeypatch):
     rng = np.random.default_rng(1)
     for start, stop in [(0, 23), *(sorted(rng.choice(24, 2, replace=False).tolist()) for _ in range(8))]:
         np.testing.assert_array_equal(file.read(range(start, stop)), VALUES[start:stop])
+
+
+@pytest.mark.parametrize("name", ["npy", "zarr 3", "parts"])
+def test_vectors_can_lie_behind_a_url(tmp_path, name):
+    saved, url = SAVERS[name](tmp_path), f"memory://{tmp_path.name}"
+    fsspec.filesystem("memory").put(f"{tmp_path}/", url, recursive=True)
+    file, paths = open_vectors(f"{url}/{saved.name}")
+    assert paths == PATHS
+    np.testing.assert_array_equal(file.read(range(7, 20)), VALUES[7:20])
 
 
 def test_vectors_get_length_one_at_any_scale_and_faults_are_told_apart(tmp_path, monkeypatch):
