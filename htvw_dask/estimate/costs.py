@@ -25,6 +25,8 @@ from htvw_dask.stages.train import CONCEPTS_A_TASK
 WORKER_BYTES, CLIENT_BYTES, NETWORK_BYTES = 550e6, 300e6, 600e6
 #: The client's bookkeeping for a photo, and for each of its scores.
 PHOTO_BYTES, SCORE_BYTES = 1200, 30
+#: Where a photo's row lies in one matrix, which a worker remembers.
+INDEX_BYTES = 9
 #: To write or read a stored byte, with its checksum.
 BYTE_SECONDS = 1.5e-9
 #: To offer a neighbour list one similarity, to fill one place in it, and to sweep an edge for one vector.
@@ -66,7 +68,8 @@ class Costs:
 
     @property
     def idle_worker_bytes(self) -> float:
-        return WORKER_BYTES + NETWORK_BYTES * uses_network(self.settings)
+        indices = INDEX_BYTES * self.n_photos * len(self.shapes) * (3 if self.settings.uses_graph else 1)
+        return WORKER_BYTES + NETWORK_BYTES * uses_network(self.settings) + indices
 
     @property
     def _learned(self) -> list[Shape]:

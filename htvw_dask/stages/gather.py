@@ -24,6 +24,8 @@ from htvw_dask.stages.labels import Training
 HALF_DIMS = 4096
 SLICE_VALUES = 2**26
 SPARSE_GRAM_ROWS = 1024
+#: One task looks for its rows among about so many values.
+READ_VALUES = 2**29
 #: A block of whole rows holds about so many values, and at most so many rows.
 BLOCK_VALUES, BLOCK_ROWS = 2**23, 8192
 
@@ -103,6 +105,12 @@ def _copy(
     return result
 
 
+def _n_tasks(matrix: Matrix) -> int:
+    """A few training rows may lie in every block of a large matrix, so its size counts as well as theirs."""
+    n_values = 0 if matrix.is_sparse else matrix.n_rows * matrix.n_dims
+    return max(2 if matrix.n_dims > HALF_DIMS else 1, n_values // READ_VALUES)
+
+
 def gather(
     job: Job, training: Training, matrices: Iterable[Matrix], most: int | None = None
 ) -> dict[str, Gathered]:
@@ -110,8 +118,7 @@ def gather(
     n_rows = len(training.items[:most])
     width = max(SLICE_VALUES // n_rows, 64)
     cuts = [
-        (matrix, job.ranges(n_rows, 6 * matrix.n_dims, 2 if matrix.n_dims > HALF_DIMS else 1), width)
-        for matrix in set(matrices)
+        (matrix, job.ranges(n_rows, 6 * matrix.n_dims, _n_tasks(matrix)), width) for matrix in set(matrices)
     ]
     return _copy(job, training, cuts)
 
