@@ -15,5 +15,8 @@ features:
   tags:
     kind: tags
     weight: 0.5
+graph:
+  neighbours: 25
+  dimensions: 100
 learner:
-  eigenmap_weight: 0.05
+  eigenmap_weight: 0.1

@@ -97,7 +97,7 @@ def _named(given: Sources, names: Sequence[str]) -> dict[str, str]:
         named = {}
         for text in [os.fspath(given)] if isinstance(given, str | os.PathLike) else given:
             name, _, file = text.partition("=")
-            named |= {name: file} if file and name in names else {"".join(names[:1]): text}
+            named |= {name: file} if file and name in names else {names[0] if len(names) == 1 else "": text}
     if named and not names:
         raise InputError("--vectors: the run has no feature of kind vectors")
     if named.keys() != set(names):

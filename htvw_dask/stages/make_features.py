@@ -10,7 +10,7 @@ from htvw_dask.features.network import NETWORK, Network, pin
 from htvw_dask.features.own import reads_photos
 from htvw_dask.features.tokens import measure
 from htvw_dask.features.visual import check_lengths, uses_network
-from htvw_dask.io import store
+from htvw_dask.io import files, store
 from htvw_dask.io.matrix import Matrix, write_block
 from htvw_dask.io.rows import Row
 from htvw_dask.stages.catalog import Catalog, catalog
@@ -53,6 +53,8 @@ def _measure(url: str, network: Network) -> None:
 
 def _network(job: Job) -> Network:
     network = pin(job.settings.pretrained)
+    if not network.revision:
+        job.runner.require(files={"the model's folder": files.join(network.model, "config.json")})
     (shape,) = job.ensure(_measure, [(job.url("vocabulary", network.identity), network)])
     network = network.model_copy(update=shape)
     check_lengths(job.settings, network)

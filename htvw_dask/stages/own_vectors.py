@@ -52,6 +52,7 @@ def inspect_vectors(job: Job, rows: Sequence[Row]) -> dict[str, OwnVectors]:
     found = {}
     for name, recipe in own_recipes(job.settings).items():
         file, numbers = match(name, recipe, recipe.file, rows)
+        job.runner.require(files={"the vectors": file.location})
         blocks = _blocks(job, job.url("hashes", file.location, file.stamp()), file.n_rows, file.n_dims)
         job.ensure(_inspect, [(*block, file) for block in blocks])
         parts = [store.read(url) for url, _ in blocks]
