@@ -100,11 +100,17 @@ def run(
     scheduler: Scheduler = None,
     workers: Workers = None,
     refit: Annotated[bool, typer.Option("--refit", help="Reuse nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate disk, memory and time.")] = False,
 ) -> None:
     """Learn a collection's concepts and annotate its photos."""
     from htvw_dask.settings.loading import load_settings
 
     settings = load_settings(config, overrides or ())  # before the slow imports
+    if dry_run:
+        from htvw_dask.estimate import estimate
+
+        print(estimate(collection, out, settings, labels or (), workers))
+        return
     from htvw_dask import pipeline
 
     options: dict[str, Any] = {

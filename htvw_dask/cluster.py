@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -120,6 +121,16 @@ class ClusterRunner:
                     if self.client.status == "running" and not self.client.nthreads():
                         self._journal.notice("the cluster has no workers; waiting for some to join")
 
+    def _fetch(self, future: Future) -> Any:
+        """If its worker has died since, Dask computes it again, for which a worker must come back."""
+        for seconds in count(2, 2):
+            try:
+                return future.result(seconds)
+            except TimeoutError:
+                if future.status == "error" and isinstance(error := future.exception(), BaseException):
+                    raise error from error.__cause__
+                self._keep()
+
     def _attempt(self, tasks: Sequence[Task], form: Form, *, suspect: bool) -> list[Any]:
         """Each task's result, or _LOST. Every parcel is new, so Dask can return nothing stale."""
         parcels = [
@@ -135,7 +146,8 @@ class ClusterRunner:
             for _ in futures:
                 future = self._next(done)
                 try:
-                    results[future.key] = future.result() if form == "tasks" else future.result()[0]
+                    result = self._fetch(future)
+                    results[future.key] = result if form == "tasks" else result[0]
                     self._journal.advance()
                 except (KilledWorker, ProcessDiedError):
                     results[future.key] = _LOST
@@ -159,7 +171,7 @@ class ClusterRunner:
         """Lost tasks run again side by side, and then one at a time, in case memory was short."""
         results = self._attempt(tasks, form, suspect=False)
         if lost := [number for number, result in enumerate(results) if result is _LOST]:
-            self._journal.notice("a worker died; its work was done again")
+            self._journal.notice("a worker died; its work is done again")
             again = self._attempt([tasks[number] for number in lost], "tasks", suspect=True)
             for number, result in zip(lost, again, strict=True):
                 results[number] = self._alone(tasks[number]) if result is _LOST else result
@@ -182,15 +194,19 @@ class ClusterRunner:
 
 
 def _reach(address: str) -> Client:
+    client = Client.__new__(Client)  # one that fails to start must be closed, or Python hangs at exit
     try:
-        return Client(address, set_as_default=False)
+        Client.__init__(client, address, set_as_default=False)
+        return client
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with suppress(AttributeError):
+            client.close()
         hint = "; Dask's settings must name the TLS certificates" if address.startswith("tls:") else ""
         raise InputError(f"--scheduler: cannot reach {address}: {error.__cause__ or error}{hint}") from error
 
 
 def _start_scheduler(n_threads: int) -> LocalCluster:
-    """With threads of its own it listens on no port but the loopback one for HTTP, which serves nothing."""
+    """Dask always opens a port for HTTP. Here it is on loopback, and serves nothing."""
     return LocalCluster(
         n_workers=1 if n_threads else 0,
         threads_per_worker=n_threads or 1,
@@ -211,6 +227,8 @@ def open_cluster(
     """`scheduler` is what `runners.reserve` gave: local workers, "threads", an address, or None."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}))
+        if scheduler is not None:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         if isinstance(scheduler, LocalWorkers) or scheduler == "threads":
             n_workers = workers or default_workers()
             stack.enter_context(dask.config.set(LOCAL_CONFIG))
@@ -224,11 +242,7 @@ def open_cluster(
                 stack.enter_context(worker_side.one_thread_each())
                 yield ClusterRunner(client, journal, foreign=False)
             return
-        if scheduler is None:
-            client = default_client()
-        else:
-            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
-            client = stack.enter_context(_reach(scheduler))
+        client = default_client() if scheduler is None else stack.enter_context(_reach(scheduler))
         if client.asynchronous:
             raise InputError(
                 "the current Dask client is asynchronous; name a scheduler, or call from a thread"

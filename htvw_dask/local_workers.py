@@ -20,8 +20,8 @@ LOOPBACK = "127.0.0.1"
 MIN_WORKER_BYTES = 2 * 2**30
 #: When the workers together hold this share of the memory, the largest is killed. Its task runs again later.
 MEMORY_SHARE = 0.9
-#: How many workers or helpers may end with an error of their own before the job gives up.
-MAX_FAILURES = 5
+#: How often a worker may fail to start, or the helper be killed, before the job gives up.
+MAX_FAILURES = 20
 
 LOCAL_CONFIG = {
     "distributed.comm.require-encryption": False,  # a remote cluster's settings may be in the environment
@@ -71,7 +71,7 @@ def _supervise(modules: Sequence[str]) -> None:
     address, n_workers = take_order()
     children: list[Any] = []
     n_failures = 0
-    while n_failures < MAX_FAILURES * n_workers:
+    while n_failures < MAX_FAILURES:
         while len(children) < n_workers:
             children.append(start_child(_work, address, MEMORY_LIMIT // n_workers))
         if wait([child.sentinel for child in children], 0.25):

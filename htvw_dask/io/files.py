@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import IO, Any, NamedTuple
 
 import fsspec
@@ -41,24 +40,29 @@ def join(base: str, *parts: str) -> str:
 class _Patient:
     """An fsspec file system whose every method is tried again."""
 
-    def __init__(self, fs: fsspec.AbstractFileSystem) -> None:
-        self.impatient = fs
+    def __init__(self, fs: fsspec.AbstractFileSystem, location: str) -> None:
+        self.impatient, self._location = fs, location
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(patiently, getattr(self.impatient, name))
+        method = getattr(self.impatient, name)
+        return lambda *arguments, **options: patiently(
+            lambda _: method(*arguments, **options), self._location
+        )
 
 
 def filesystem(location: str) -> tuple[_Patient, str]:
     """The file system that holds `location`, and the path within it. Listings are never cached."""
     if not is_url(location):
-        return _Patient(fsspec.filesystem("file")), location
+        return _Patient(fsspec.filesystem("file"), location), location
     try:
         fs, path = fsspec.core.url_to_fs(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         if isinstance(error, ImportError) and location.startswith("s3"):
-            raise InputError(f"{location}: S3 needs an extra; run: pip install 'htvw[s3]'") from error
+            raise InputError(
+                f"{location}: S3 needs an extra; in the checkout, run: pip install '.[s3]'"
+            ) from error
         raise InputError(f"{location}: {error}") from error
-    return _Patient(fs), path
+    return _Patient(fs, location), path
 
 
 def exists(location: str) -> bool:
@@ -86,8 +90,10 @@ def check_folder(location: str) -> None:
                 fs.call_s3(
                     "list_objects_v2", Bucket=path.partition("/")[0], Prefix=path.partition("/")[2], MaxKeys=1
                 )
-        except (FileNotFoundError, PermissionError) as error:
+        except FileNotFoundError as error:
             raise InputError(f"--out: {location}: {error}") from error
+        except (PermissionError, StorageError) as error:
+            raise InputError(f"--out: {error}") from error
         return
     nearest = location
     while not os.path.exists(nearest) and nearest != os.path.dirname(nearest):

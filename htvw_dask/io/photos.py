@@ -21,7 +21,7 @@ def _blaming_the_file(location: str) -> Iterator[None]:
         raise PhotoError("the file is missing") from error
     except PermissionError as error:
         if files.is_url(location):  # an expired key looks the same, and would have every photo skipped
-            raise StorageError(f"{location}: the storage refuses to give it: {error}") from None
+            raise StorageError(f"the storage refuses to give a photo: {error}") from None
         raise PhotoError("no permission to read the file") from error
     except OSError as error:
         if error.errno in (ELOOP, ENAMETOOLONG):

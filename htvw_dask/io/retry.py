@@ -12,7 +12,7 @@ PATIENCE = 30.0
 FIRST_PAUSE = 0.2
 
 _FULL = errno.ENOSPC, errno.EDQUOT
-_LASTING = errno.EROFS, errno.EFBIG, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL
+_LASTING = errno.EROFS, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL
 _ABOUT_THE_PATH = FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError
 #: Their errors are not OSErrors, and some cannot be pickled.
 _NETWORK_PACKAGES = "botocore", "aiobotocore", "aiohttp", "urllib3"
@@ -39,18 +39,25 @@ def _may_pass(error: Exception) -> bool:
 
 
 def patiently(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Call a function that is safe to repeat. Errors that are about its path are raised as they are."""
+    """Call a function that is safe to repeat. Its first argument is the location that an error names.
+
+    An error that is about the path, such as a missing file, keeps its type.
+    """
     where = f"{arguments[0]}: " if arguments and isinstance(arguments[0], str) else ""
     pause, deadline = FIRST_PAUSE, None
     while True:
         try:
             return function(*arguments, **options)
         except Exception as error:
+            if isinstance(error, PermissionError) and _from_the_network(error.__cause__):
+                raise PermissionError(f"{where}{error}") from None
             if isinstance(error, StorageError) or not (is_storage_error(error) and _may_pass(error)):
                 raise
             deadline = deadline or time.monotonic() + PATIENCE
             if getattr(error, "errno", None) in _FULL:
                 cause = "no space is left on the disk; free some and run the same command again"
+            elif getattr(error, "errno", None) == errno.EFBIG:
+                cause = "the file is larger than this file system or this process's limits allow"
             elif type(error).__name__ in ("NoCredentialsError", "ParamValidationError"):
                 cause = " ".join(str(error).split())
             elif time.monotonic() >= deadline:

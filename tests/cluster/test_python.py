@@ -20,7 +20,7 @@ from htvw_dask.runners import reserve
 from htvw_dask.tasks import Photo, PhotoTask, Task
 from tests import small
 from tests.cluster.harness import finish
-from tests.cluster.processes import ROOT
+from tests.cluster.processes import ROOT, listening
 
 #: What Windows lacks. A script takes these away before it imports htvw.
 WITHOUT_POSIX = """
@@ -32,9 +32,10 @@ for module, name in ((os, "killpg"), (os, "uname"), (os, "setsid"), (os, "fork")
 
 @pytest.mark.system
 def test_a_script_needs_no_main_guard_and_no_posix_call(faults, table, rerun, finished, tmp_path):
-    call = f"htvw_dask.run({str(table)!r}, {str(rerun)!r}, config={small.SMALL!r}, workers=2)"
+    call = f"htvw_dask.run({str(table)!r}, {str(rerun)!r}, config={small.SMALL!r}, workers=1)"
     (tmp_path / "script.py").write_text(f"{WITHOUT_POSIX}\nimport htvw_dask\nprint('top level')\n{call}\n")
-    assert finish(faults.start(sys.executable, tmp_path / "script.py")).count("top level") == 1
+    script = faults.start(sys.executable, tmp_path / "script.py", HTVW_NO_FORK="1")
+    assert finish(script).count("top level") == 1
     small.assert_same_scores(finished, rerun)
 
 
@@ -76,6 +77,12 @@ def test_a_bad_choice_of_workers_is_refused(table, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         small.run(table, tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_threads_listen_on_loopback_only():
+    with open_cluster("threads", 1, Journal(quiet=True)) as runner:
+        assert runner.run([Task(abs, -1)]) == [1]
+        assert {address.ip for address in listening(os.getpid())} == {"127.0.0.1"}
 
 
 def test_workers_and_their_helpers_import_no_posix_module():

@@ -93,6 +93,8 @@ def test_tls_and_s3_while_workers_come_and_go(faults, table, finished, tmp_path)
         assert not [name for name in minio.fs.find(out) if re.search(r"\.claim|\.partial", name)]
         assert len(minio.fs.ls(f"{out}/model")) == 2
         assert "cannot reach" in finish(faults.run(photos, out, "--scheduler", address, **minio.env), 2)
+        wrong = minio.env | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
+        assert finish(faults.run(photos, out, **wrong), 2).startswith(f"error: --out: {out}: ")
 
 
 def test_an_unfit_worker_is_named_before_any_work(faults, table, finished, tmp_path):

@@ -6,6 +6,7 @@ An event is "read PATH", "write PATH" or "decode". A rule's pattern is searched 
 import ctypes
 import io
 import json
+import multiprocessing
 import os
 import re
 import signal
@@ -56,5 +57,8 @@ def decode(stream, *arguments, **options):
 
 sys.addaudithook(on_event)
 PIL.Image.open = decode
+if "HTVW_NO_FORK" in os.environ:  # as on Windows and macOS
+    SPAWN = multiprocessing.get_context("spawn")
+    multiprocessing.get_context = lambda _=None: SPAWN
 if ROLE == "scheduler":
     sys.modules["htvw_dask"] = None  # a scheduler must do without
