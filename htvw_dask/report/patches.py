@@ -13,6 +13,8 @@ from htvw_dask.report.pictures import as_webp
 N_WORDS, N_RELATED = 6, 3
 N_PATCHES, N_RELATED_PATCHES = 6, 2
 PATCH_PIXELS, GAP_PIXELS = 72, 4
+#: A smaller patch, relative to its photo, is shown with its surroundings.
+MIN_SIDE = 0.1
 
 
 class Nearest(NamedTuple):
@@ -34,7 +36,7 @@ def nearest_patches(pixels: Array, points: Array, frames: Array, centres: Array)
 
 def _cut(photo: Nearest, word: int) -> Image.Image:
     (height, width), (x, y, side) = photo.pixels.shape[:2], photo.frames[word].tolist()
-    x, y, half = x * width, y * height, side * (width * height) ** 0.5 / 2
+    x, y, half = x * width, y * height, max(side, MIN_SIDE) * (width * height) ** 0.5 / 2
     box = max(x - half, 0), max(y - half, 0), min(x + half, width), min(y + half, height)
     return Image.fromarray(photo.pixels).resize((PATCH_PIXELS, PATCH_PIXELS), Image.Resampling.BICUBIC, box)
 

@@ -45,6 +45,11 @@ class Quality:
         return max(self.ap - self.chance, 0) / (1 - self.chance)
 
     @property
+    def can_doubt(self) -> bool:
+        """A weak classifier disagrees with right labels all the time."""
+        return (self.skill or 0) >= GRADES["fair"]
+
+    @property
     def grade(self) -> str:
         skill = self.skill
         return UNGRADED if skill is None else next(name for name, start in GRADES.items() if skill >= start)

@@ -55,7 +55,7 @@ class _Rows:
         scores, decisions = self.annotated.scores[rows, concept], self.annotated.decisions[rows, concept]
         return assess(scores, decisions, labels, on_test=on_test)
 
-    def suggest(self, concept: int, count: int, *, exclusive: bool) -> Suggestions:
+    def suggest(self, concept: int, count: int, *, can_doubt: bool, exclusive: bool) -> Suggestions:
         """What was said of a photo holds for its copies, and nothing that was judged is asked again."""
         scores, decisions = (
             self.annotated.scores[:, concept].copy(),
@@ -64,7 +64,7 @@ class _Rows:
         labels, photos, settled = self.labels(concept), self.photos, np.zeros(len(self.photos), bool)
         settled[photos[self.judged[fold(self.annotated.concepts[concept])]]] = True
         # Where a photo has one concept, a missing label is a wrong label of another, and is shown there.
-        may_doubt = ~settled[photos] & ((labels == POSITIVE) | (not exclusive))
+        may_doubt = can_doubt & ~settled[photos] & ((labels == POSITIVE) | (not exclusive))
         settled[photos[labels != UNKNOWN]] = True
         return Suggestions(
             *open_questions(scores, decisions, ~settled[photos], self.is_test, photos, count),
@@ -113,9 +113,10 @@ def compose_report(
     items = features.items.of_row[annotated.numbers]
     size, n_tiles = SMALL if len(names) > MANY_CONCEPTS else LARGE
     count = min(max(round(n_tiles / len(names) / 2.5), 1), MAX_GALLERY)
+    qualities, exclusive = [known.quality(c) for c in range(len(names))], job.settings.labels.exclusive
     suggested = [
-        known.suggest(c, count * (2 * c < n_tiles), exclusive=job.settings.labels.exclusive)
-        for c in range(len(names))
+        known.suggest(c, count if 2 * c < n_tiles else 0, can_doubt=quality.can_doubt, exclusive=exclusive)
+        for c, quality in enumerate(qualities)
     ]
 
     def photo(row: int) -> Photo:
@@ -146,7 +147,7 @@ def compose_report(
             for kind, gallery in galleries._asdict().items()
         }
         counts = int((labels == POSITIVE).sum()), int(annotated.predicted[:, c].sum())
-        concepts.append(Concept(name, *counts, known.quality(c), tiles))
+        concepts.append(Concept(name, *counts, qualities[c], tiles))
 
     photos, mosaic = [photo(row) for row in mapped], None
     if len(photos) > 1 and any(own.digest in places for own in photos):

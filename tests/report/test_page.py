@@ -32,7 +32,8 @@ def test_figures_and_suggestions_are_the_runs(finished):
         own = max(both, key=lambda entry: entry["positives"])
         assert f"Average precision {own['ap']:.2f}" in concept.text
         if own["positives"] >= 5:
-            assert f"right {own['precision']:.0%} of the time. It finds {own['recall']:.0%}" in concept.text
+            missed = round(own["positives"] * (1 - own["recall"]))
+            assert f"It missed {missed} of the {own['positives']}" in concept.text
         found = {path for path, labels, source in annotations if name in labels and source == "predicted"}
         assert int(concept.attributes["data-found"]) == len(found)
         best, uncertain = concept.paths("best"), concept.paths("uncertain")

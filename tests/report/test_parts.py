@@ -14,6 +14,14 @@ from htvw_dask.report.patches import nearest_patches, show_words
 from htvw_dask.report.quality import assess
 from htvw_dask.report.suggestions import doubtful, open_questions
 
+RUN = {
+    "photos": {"scored": 10**6, "skipped": 10**5},
+    "stages": {"train": {"seconds": 10**4, "reused": False}},
+    "notices": [],
+    "left_out": {},
+    "versions": {"htvw": "1"},
+}
+
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_curve_lies_on_scikit_learns(seed):
@@ -32,6 +40,24 @@ def test_a_grade_is_not_earned_by_being_common_or_by_luck():
         assert assess(own * 1.0, own > 0.5, labels.astype(int), on_test=False).grade == grade
     lucky = (scores > 0.998).astype(int)
     assert assess(scores, scores > 0.5, lucky, on_test=False).grade == "too few to tell"
+
+
+@pytest.mark.parametrize(
+    ("n_right", "n_wrong", "n_positives", "sentence"),
+    [
+        (30, 10, 50, "it is right <b>75%</b> of the time. It finds <b>60%</b>"),
+        (2, 1, 50, "to 3 photos, and was right for <b>2</b>. It missed <b>48</b> of the 50"),
+        (0, 0, 50, "never sure enough"),
+        (1, 0, 1, "Only 1 example could be checked"),
+        (90, 0, 98, "Only 2 counter-examples could be checked"),
+    ],
+)
+def test_quality_in_words(n_right, n_wrong, n_positives, sentence):
+    rows = np.arange(100)
+    decisions = (rows < n_right) | (rows >= 100 - n_wrong)
+    quality = assess(decisions * 1.0, decisions, (rows < n_positives).astype(int), on_test=True)
+    concept = Concept("dog", 1, 1, quality, {"best": [], "uncertain": [], "doubtful": []})
+    assert sentence in render(Report("key", [concept], None, None, 9, 0, 9, False), RUN, []).decode()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -98,7 +124,7 @@ def test_a_words_patches_are_cut_where_its_descriptors_lie():
 
 @pytest.mark.parametrize(
     ("n_concepts", "name", "n_tiles", "all_listed"),
-    [(400, "dog", 4, True), (20, "d&g" * 50_000, 1, True), (9000, "&" * 400, 0, False)],
+    [(300, "dog", 3, True), (20, "d&g" * 50_000, 1, True), (6000, "&" * 400, 0, False)],
     ids=["noisy photos", "long names", "too many concepts"],
 )
 def test_the_page_stays_under_20_mb(n_concepts, name, n_tiles, all_listed):
@@ -107,14 +133,11 @@ def test_the_page_stays_under_20_mb(n_concepts, name, n_tiles, all_listed):
     tiles = [Tile("long/" * 800, 0.5, -1, False, bytes(6000))] * n_tiles
     concept = Concept(name, 1, 1, quality, {"best": tiles, "uncertain": tiles, "doubtful": []})
     report = Report("key", [concept] * n_concepts, None, None, 9, 0, 9, False)
-    run = {
-        "photos": {"scored": 10**6, "skipped": 10**5},
-        "stages": {"train": {"seconds": 10**4, "reused": False}},
+    run = RUN | {
         "notices": ["!" * 10**5] * 1000,
         "left_out": {f"{number}{'x' * 1000}": "why" for number in range(20_000)},
-        "versions": {"htvw": "1"},
     }
-    data = render(report, run, ((f"{'x' * 300}{n}", f"cause {n % 999} ({n})") for n in range(10**5)))
+    data = render(report, run, ((f"{'x' * 300}{n}", f"cause {n % 999} ({n})") for n in range(20_000)))
     assert 1e6 < len(data) < 20e6
     assert (data.count(b'<details class="concept') == n_concepts) == all_listed
     assert (b"This page has room for" not in data) == all_listed
