@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from htvw_dask.errors import HtvwError
 from htvw_dask.progress import Journal
 
 #: How a list of tasks reaches Dask: one by one, as a bag, or as the blocks of an array.
@@ -24,7 +25,12 @@ class Task:
         return self.function.__name__.strip("_")
 
     def run(self) -> Any:
-        return self.function(*self.arguments)
+        try:
+            return self.function(*self.arguments)
+        except HtvwError as error:
+            # Dask pickles an error with its causes, and sends a plain Exception if one of them resists.
+            error.__cause__ = error.__context__ = None
+            raise
 
 
 class Photo(NamedTuple):

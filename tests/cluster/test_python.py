@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import dask
@@ -15,6 +16,7 @@ from sklearn.cluster import MiniBatchKMeans
 
 from htvw_dask import HtvwError, InputError, half
 from htvw_dask.cluster import open_cluster
+from htvw_dask.errors import DamagedError
 from htvw_dask.progress import Journal
 from htvw_dask.runners import reserve
 from htvw_dask.tasks import Photo, PhotoTask, Task
@@ -83,6 +85,16 @@ def test_threads_listen_on_loopback_only():
     with open_cluster("threads", 1, Journal(quiet=True)) as runner:
         assert runner.run([Task(abs, -1)]) == [1]
         assert {address.ip for address in listening(os.getpid())} == {"127.0.0.1"}
+
+
+def find_damage():
+    raise DamagedError("somewhere", "unreadable") from ValueError(threading.Lock())
+
+
+def test_an_error_keeps_its_type_when_its_cause_cannot_be_pickled():
+    with open_cluster("threads", 1, Journal(quiet=True)) as runner, pytest.raises(DamagedError) as caught:
+        runner.run([Task(find_damage)])
+    assert caught.value.url == "somewhere"
 
 
 def test_workers_and_their_helpers_import_no_posix_module():
