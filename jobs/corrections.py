@@ -9,17 +9,18 @@ the run as tables of judgements. The other person gives as many answers for each
 import argparse
 import csv
 import json
-import shutil
-import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import htvw_dask
+from htvw_dask.arrays import Array
 
 Question = tuple[str, str]  # a path and a concept
 
@@ -64,12 +65,19 @@ def at_random(
     return questions
 
 
-def timed_run(collection: Path, run: Path, config: str, tables: list[Path]) -> float:
-    """The whole command's seconds, with the start of its worker processes."""
-    start = time.perf_counter()
+def timed_run(collection: Path, run: Path, config: str, tables: list[Path]) -> Array:
+    """The whole command's seconds, on the clock and on the CPU of all its processes."""
     command = ["run", collection, "--out", run, "--config", config, *(f"--labels={own}" for own in tables)]
-    subprocess.run([sys.executable, "-m", "htvw_dask", *map(str, command)], check=True, capture_output=True)
-    return time.perf_counter() - start
+    start, used = time.perf_counter(), {}
+    job = psutil.Popen([sys.executable, "-m", "htvw_dask", *map(str, command)], stdout=sys.stderr)
+    while job.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for process in [job, *job.children(recursive=True)]:
+                used[process.pid] = sum(process.cpu_times()[:2])
+        time.sleep(0.1)
+    if job.returncode:
+        sys.exit(job.returncode)
+    return np.array([time.perf_counter() - start, sum(used.values())])
 
 
 def on_test(run: Path) -> list[float]:
@@ -101,7 +109,6 @@ def main() -> None:
         reruns.append(timed_run(collection, run, config, tables))
         suggested.append(on_test(run))
 
-    shutil.copy(run / "report.html", work / "suggested.html")
     random = np.tile(suggested[0], (options.seeds, options.rounds + 1, 1))
     for seed in range(options.seeds):
         rng, asked = np.random.default_rng(seed), list[Question]()
@@ -111,14 +118,17 @@ def main() -> None:
             htvw_dask.run(collection, run, config=config, labels=[table], scheduler="threads", quiet=True)
             random[seed, number] = on_test(run)
 
-    print(f"The first run took {first:.1f} s.\n")
-    print("| round | answers so far | mAP, suggested | mAP, random | F1, suggested | F1, random | rerun |")
-    print("|---|---|---|---|---|---|---|")
+    print("| round | answers so far | mAP, suggested | mAP, random | F1, suggested | F1, random |")
+    print("|---|---|---|---|---|---|")
     for number, own in enumerate(suggested):
         mean, spread = random[:, number].mean(axis=0), random[:, number].std(axis=0)
         cells = [f"{own[m]:.3f} | {mean[m]:.3f} ± {spread[m]:.3f}" for m in (0, 1)]
-        rerun = f"{reruns[number - 1]:.1f} s, {reruns[number - 1] / first:.0%}" if number else ""
-        print(f"| {number} | {sum(map(len, rounds[:number])):,} | {' | '.join(cells)} | {rerun} |")
+        print(f"| {number} | {sum(map(len, rounds[:number])):,} | {' | '.join(cells)} |")
+    for name, (wall, cpu) in [
+        ("first run", first),
+        *((f"round {n}", own) for n, own in enumerate(reruns, 1)),
+    ]:
+        print(f"{name}: {wall:.1f} s ({wall / first[0]:.0%}), {cpu:.1f} CPU s ({cpu / first[1]:.0%})")
 
 
 if __name__ == "__main__":
