@@ -14,6 +14,9 @@ USUAL_SLOPE, SLOPE_DEVIATION = 3.0, 1.5
 MIN_SLOPE = 0.1
 #: With this many positives, a threshold trusts the labels as much as the calibrated probabilities.
 EVEN_TRUST = 20
+#: A concept is given to at most so many photos for each positive. The best F1 of a concept that cannot be
+#: learned would give it to all.
+MAX_EXCESS = 2
 
 
 def sigmoid(logits: Array) -> Array:
@@ -74,7 +77,10 @@ def choose_threshold(probabilities: Array, labels: Array, precision: float | Non
     trust = truth.sum() / (truth.sum() + EVEN_TRUST)
     cuts, n_taken, gains = ranking_curve(probabilities, trust * truth + (1 - trust) * probabilities)
     if precision is None:
-        best = int(np.argmax(gains / (n_taken + gains[-1])))
+        allowed = (n_taken <= MAX_EXCESS * truth.sum()) | (cuts >= 0.5)
+        if not allowed.any():
+            return 0.5
+        best = int(np.argmax(allowed * gains / (n_taken + gains[-1])))
     elif (reached := np.flatnonzero(gains >= precision * n_taken)).size:
         best = int(reached[-1])
     else:

@@ -59,3 +59,12 @@ def test_a_precision_out_of_reach_gives_no_labels():
     values, labels = draw(np.random.default_rng(2), 500, 0.1, -3)
     probabilities = sigmoid(0.1 * values - 3)
     assert choose_threshold(probabilities, labels, 0.99) > probabilities.max()
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_concept_that_cannot_be_learned_is_not_given_to_everything(spread):
+    rng = np.random.default_rng(0)
+    labels, values = (rng.random((2000, 1)) < 0.02).astype(np.int8), spread * rng.normal(size=(2000, 1))
+    slope, offset = fit_sigmoids(values, labels)
+    probabilities = sigmoid(values * slope + offset)[:, 0]
+    assert (probabilities >= choose_threshold(probabilities, labels[:, 0])).sum() <= 2 * labels.sum()
