@@ -1,28 +1,24 @@
 # For hundreds of thousands of photos and more: short vectors that are cheap to make, store and learn from.
 # docs/scale.md has its cost and its accuracy.
-images:
-  size: 192
-  enlarge: 1
 features:
   fisher:
-    descriptor: {bins: [4, 6], step: 6}
+    descriptor: {bins: [4, 8], step: 8, colour: true}
     encoder: fisher
     words: 48
-    pca: 48
+    pca: 46
     position: true
-  colour:
-    descriptor: {type: colour, bins: [4, 8], step: 8}
+  patches:
+    descriptor: {type: patch, bins: [2, 4], step: 7, colour: true}
     encoder: fisher
-    words: 16
-    pca: 24
+    words: 48
+    pca: 30
     position: true
-    weight: 0.5
   tags:
     kind: tags
 sample:
   descriptors: 100000
 learner:
-  c: [0.25, 1]
+  c: [0.25, 1, 4]
   folds: 3
   max_rows: 5000  # with vectors this short, streaming is the quicker well before memory calls for it
 resources:

@@ -19,6 +19,7 @@ from htvw_dask.stages.extract import stored_probes
 from htvw_dask.stages.fit_streamed import most_concepts
 from htvw_dask.stages.gather import HALF_DIMS, SLICE_VALUES
 from htvw_dask.stages.graph import SAMPLE_ROWS, capped, count_nodes, is_approximate
+from htvw_dask.stages.hints import MAX_ROWS as HINT_ROWS
 from htvw_dask.stages.train import CONCEPTS_A_TASK
 
 #: Of a process that has imported the libraries, and of torch with a small pretrained model.
@@ -142,6 +143,12 @@ class Costs:
             seconds = n_outside * (1.5 * query + 2 * k * NEIGHBOUR_SECONDS)
             yield Step("embed", seconds, 1 + n_outside / EXTENDED_A_TASK, disk=4 * n_dims * self.n_photos)
 
+    def _grams(self, n: int) -> Iterator[Step]:
+        for shape in self._learned:
+            memory = 8 * n * n + 10 * min(n * shape.n_values, SLICE_VALUES)
+            seconds = n * n * (1.3 * shape.n_values * self.flop + 10e-9)
+            yield Step("train", seconds, len(self._learned), memory, 4 * n * n)
+
     def _train(self, inputs: list[Shape]) -> Iterator[Step]:
         learner, n, n_concepts = self.settings.learner, self.n_labelled, self.n_concepts
         n_heads = len({shape.reads_tags for shape in inputs})
@@ -162,11 +169,10 @@ class Costs:
             seconds = n_fits * (0.01 + n * n_values * (2 * n_anchors * self.flop + 1e-9))
             yield Step("train", seconds, n_heads * n_groups, 12 * min(n, learner.max_rows) * n_values)
         elif n <= learner.max_rows:
-            with_grams = self._learned if learner.inputs != "eigenmaps" else []
-            for shape in with_grams:
-                memory = 8 * n * n + 10 * min(n * shape.n_values, SLICE_VALUES)
-                seconds = n * n * (1.3 * shape.n_values * self.flop + 10e-9)
-                yield Step("train", seconds, len(with_grams), memory, 4 * n * n)
+            if learner.inputs != "eigenmaps":
+                yield from self._grams(n)
+                if learner.hints and n_heads > 1:
+                    yield from self._grams(min(self.n_photos, HINT_ROWS))
             yield Step("train", n_fits * n * n * GRAM_SECONDS, n_heads * n_groups, 18 * n * n)
         else:
             at_once = min(n_concepts / n_groups, most_concepts(n, n_dims, fits_a_concept))

@@ -63,19 +63,23 @@ def seconds_a_flop() -> float:
 
 
 def _read(rows: Sequence[Row], seed: int) -> tuple[list[bytes], float]:
-    found, start = [], time.perf_counter()
+    """And the median time, since the first read pays for connecting."""
+    found, seconds = [], []
     for number in np.random.default_rng(seed).permutation(len(rows))[:MAX_TRIES]:
+        location, start = rows[number].location, time.perf_counter()
         try:
-            photos.stamp(rows[number].location)
-            found.append(photos.read_photo(rows[number].location))
-            photos.digest_of(found[-1])
+            photos.stamp(location)
+            found.append(photos.read_photo(location))
         except PhotoError as error:
-            fault = f"{rows[number].location}: {error}"
+            fault = f"{location}: {error}"
+            continue
+        photos.digest_of(found[-1])
+        seconds.append(time.perf_counter() - start)
         if len(found) == N_PHOTOS:
             break
     if not found:
         raise InputError(f"none of the photos that were tried can be read, such as {fault}")
-    return found, (time.perf_counter() - start) / len(found)
+    return found, float(np.median(seconds))
 
 
 def _fit(recipe: WordsRecipe, values: Array, frames: Array, n_words: int, n_points: int) -> Encoder:
