@@ -10,7 +10,7 @@ import pytest
 
 from tests import small
 from tests.cluster.minio import Minio
-from tests.cluster.processes import fetch, listening, wait_for
+from tests.cluster.processes import family, fetch, listening, wait_for
 from tests.deploy.control_plane import control_plane, uids
 from tests.deploy.node import Node, probes_pass
 
@@ -125,6 +125,9 @@ def test_the_pods_finish_a_job_on_a_volume_over_tls(cluster, disk, values):
                 with pytest.raises(HTTPError, match="404"):
                     fetch(f"http://{ip}:8787/{page}")
         assert ports == {8787, *(entry["port"] for entry in allowed)}
+
+        trims = {member.environ().get("MALLOC_TRIM_THRESHOLD_") for member in family(staying[1][0].pid)}
+        assert trims - {None} == {str(256 * 2**20)}
 
         without_certificate = ssl.create_default_context(cafile=disk / "job/tls/ca.crt")
         without_certificate.check_hostname = False
