@@ -133,7 +133,9 @@ def descriptor_bytes(images: Images, probes: Iterable[Probe], n_photos: int) -> 
 def descriptors_url(job: Job, probe: Probe, n_kept: int | None = None) -> str:
     images, sample = job.settings.images, n_kept and (n_kept, job.settings.seed)
     if isinstance(probe, Tokens):
-        return job.url("descriptors", images.max_megapixels, probe.network.identity, probe.part, sample)
+        return job.url(
+            "descriptors", float(images.max_megapixels), probe.network.identity, probe.part, sample
+        )
     return job.url("descriptors", images, probe, sample)
 
 

@@ -62,6 +62,7 @@ def test_the_model_is_loaded_once_and_sees_each_photo_once(first, toy):
 
 def test_other_words_sizes_seeds_and_a_moved_model_need_no_forward_pass(run, table, toy, tmp_path):
     changes = {"features.patches.words": 8, "features.photo.pooling": "max", "images.size": 64, "seed": 1}
+    changes["images.max_megapixels"] = 250.0  # the default, spelled out
     moved = str(shutil.copytree(toy, tmp_path / "moved"))
     small.run(
         table, run, changes | {"features.sift": None, "learner.inputs": "features"}, config=config(moved)
