@@ -1,15 +1,21 @@
 """Catalog: hash each photo's bytes, so that all later work is keyed by content."""
 
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
 from htvw_dask.errors import PhotoError
-from htvw_dask.io import photos, store
+from htvw_dask.io import files, photos, store
 from htvw_dask.io.rows import Row
-from htvw_dask.stages.job import Job, batches
+from htvw_dask.stages.job import Job
 from htvw_dask.tasks import Task
+
+#: The hashes are remembered in shards, each written by one task, so that a killed catalog resumes.
+SHARD_PHOTOS = 512
+MAX_SHARDS = 4096
 
 
 @dataclass
@@ -32,39 +38,52 @@ class Catalog:
         }
 
 
-def _hash(entries: Sequence[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
-    """From (location, remembered stamp, remembered hash) to (stamp, hash, reason)."""
-    results = []
-    for location, old_stamp, old_digest in entries:
+def _hash(url: str, locations: Sequence[str]) -> tuple[list[tuple[str, str]], bool]:
+    """Each file's hash and the reason why it has none, and whether the shard's memory had to change."""
+    remembered, known = store.find(url) or {}, {}
+
+    def one(location: str) -> tuple[str, str]:
         try:
-            stamp = photos.stamp(location)
-            digest = old_digest if stamp == old_stamp else photos.digest_of(photos.read_photo(location))
-            results.append((stamp, digest, ""))
+            stamp, (old_stamp, digest) = photos.stamp(location), remembered.get(location, (None, ""))
+            if stamp != old_stamp:
+                digest = photos.digest_of(photos.read_photo(location))
         except PhotoError as error:
-            results.append(("", "", str(error)))
-    return results
+            return "", str(error)
+        known[location] = [stamp, digest]
+        return digest, ""
+
+    with ThreadPoolExecutor(8 if files.is_url(locations[0]) else 1) as pool:
+        results = list(pool.map(one, locations))
+    if known != remembered:
+        store.write(url, {}, known)
+    return results, known != remembered
+
+
+def _shards(job: Job, locations: Sequence[str]) -> dict[str, list[str]]:
+    """A file keeps its shard as others come and go, until the collection has grown about eightfold."""
+    n_shards = 1
+    while n_shards < MAX_SHARDS and n_shards * SHARD_PHOTOS < len(locations):
+        n_shards *= 8
+    folder, shards = job.url("hashes", n_shards), defaultdict(list)
+    for location in locations:
+        number = zlib.crc32(location.encode(errors="surrogatepass")) % n_shards
+        shards[files.join(folder, str(number))].append(location)
+    return shards
 
 
 def catalog(job: Job, rows: list[Row]) -> Catalog:
-    url = job.url("hashes")
-    remembered = store.find(url) or {}
-    entries = [
-        (location, *remembered.get(location, ("", ""))) for location in sorted({r.location for r in rows})
-    ]
-    size = min(max(len(entries) // 16, 64), 2048)
-    hashed = [
-        entry for part in job.runner.run([Task(_hash, b) for b in batches(entries, size)]) for entry in part
-    ]
-    found = {location: result for (location, _, _), result in zip(entries, hashed, strict=True)}
+    shards = _shards(job, sorted({row.location for row in rows}))
+    parts = job.runner.run([Task(_hash, *shard) for shard in shards.items()])
+    found: dict[str, tuple[str, str]] = {}
+    for locations, (results, changed) in zip(shards.values(), parts, strict=True):
+        found.update(zip(locations, results, strict=True))
+        if changed:
+            job.journal.worked()
     # A photo that a worker misses and the client sees is the worker's fault.
-    if missed := [location for location, (_, digest, _) in found.items() if not digest]:
+    if missed := [location for location, (digest, _) in found.items() if not digest]:
         job.runner.require(photos=missed)
-    known = {location: [stamp, digest] for location, (stamp, digest, _) in found.items() if digest}
-    if known != remembered:
-        job.journal.worked()
-        store.write(url, {}, known)
 
-    result = Catalog(rows, [found[row.location][1] for row in rows], [found[row.location][2] for row in rows])
+    result = Catalog(rows, [found[row.location][0] for row in rows], [found[row.location][1] for row in rows])
     if n_copies := sum(count - 1 for digest, count in Counter(result.digests).items() if digest):
         job.journal.notice(f"rows that are exact copies of another: {n_copies}; copies share a fold")
     if across := result.in_split("test") & result.in_split("train"):
