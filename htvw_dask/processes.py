@@ -43,6 +43,10 @@ class Helper(subprocess.Popen[bytes]):
         if self.poll() is None:
             with suppress(psutil.Error):
                 family = psutil.Process(self.pid).children(recursive=True)
+        if family and self.stdin:  # it reaps its own children, so that `time` counts their work
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self.stdin.close()
+                self.wait(2)
         self.kill()
         for member in family:
             with suppress(psutil.Error):
@@ -55,8 +59,15 @@ class Helper(subprocess.Popen[bytes]):
 
 def _exit_after(wait: Callable[[], object]) -> None:
     def watch() -> None:
-        wait()
-        os._exit(0)
+        try:
+            wait()
+            children = multiprocessing.active_children()
+            for child in children:
+                child.kill()
+            for child in children:
+                child.join()
+        finally:
+            os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
