@@ -11,6 +11,7 @@ import psutil
 from distributed import Client
 
 import htvw_dask
+from htvw_dask.local_workers import LOCAL_CONFIG
 from htvw_dask.settings.loading import Config
 from jobs import scale_recall
 
@@ -37,7 +38,7 @@ def peak_megabytes() -> int:
 def measure(table: Path, out: Path, config: Config, overrides: list[str]) -> None:
     """Run afresh and print the figures. Dask restarts a worker that nears its limit, so that is counted."""
     with (
-        dask.config.set(ALLOCATOR),
+        dask.config.set(LOCAL_CONFIG | ALLOCATOR),
         Client(
             n_workers=2,
             threads_per_worker=1,

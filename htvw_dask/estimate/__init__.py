@@ -40,7 +40,7 @@ class Estimate:
     n_workers: int
 
     def needs(self, *stages: str) -> tuple[float, float, float, float]:
-        """Seconds on the clock, seconds of CPU, a worker's bytes and stored bytes, of some stages or all."""
+        """Of some stages or all: seconds on the clock and of work, a worker's bytes, and stored bytes."""
         steps = [step for step in self.steps if step.stage in (stages or STAGES)]
         return (
             sum(step.seconds / min(step.n_tasks, self.n_workers) for step in steps),
@@ -50,8 +50,8 @@ class Estimate:
         )
 
     def _line(self, name: str, *stages: str) -> str:
-        clock, cpu, memory, disk = self.needs(*stages)
-        return f"{name:<11}{_duration(clock):>9}{_duration(cpu):>10}{_size(memory):>11}{_size(disk):>11}"
+        clock, work, memory, disk = self.needs(*stages)
+        return f"{name:<11}{_duration(clock):>9}{_duration(work):>10}{_size(memory):>11}{_size(disk):>11}"
 
     def __str__(self) -> str:
         costs, stages = self.costs, {step.stage for step in self.steps}
@@ -59,10 +59,10 @@ class Estimate:
             [
                 f"{costs.n_photos:,} photos, {costs.n_labelled:,} labelled, {costs.n_concepts} concepts",
                 "features: " + ", ".join(f"{name} ({s.n_dims:,} values)" for name, s in costs.shapes.items()),
-                f"{'stage':<11}{'time':>9}{'CPU':>10}{'a worker':>11}{'disk':>11}",
+                f"{'stage':<11}{'time':>9}{'work':>10}{'memory':>11}{'disk':>11}",
                 *(self._line(stage, stage) for stage in STAGES if stage in stages),
                 self._line("total"),
-                f"The client needs {_size(costs.client_bytes)} of memory.",
+                f"Memory is for each worker; the client needs {_size(costs.client_bytes)}.",
                 f"This is an estimate for a fresh run on {self.n_workers} worker(s) with one of this "
                 "machine's cores each. Nothing was written.",
             ]

@@ -21,6 +21,7 @@ from htvw_dask.stages.gather import HALF_DIMS, SLICE_VALUES
 from htvw_dask.stages.graph import SAMPLE_ROWS, capped, count_nodes, is_approximate
 from htvw_dask.stages.hints import MAX_ROWS as HINT_ROWS
 from htvw_dask.stages.train import CONCEPTS_A_TASK
+from htvw_dask.stages.tune import WEIGHT_ROWS
 
 #: Of a process that has imported the libraries, and of torch with a small pretrained model.
 WORKER_BYTES, CLIENT_BYTES, NETWORK_BYTES = 550e6, 300e6, 600e6
@@ -48,7 +49,7 @@ class Shape(NamedTuple):
 
 class Step(NamedTuple):
     stage: str
-    seconds: float  # of CPU
+    seconds: float  # on one worker
     n_tasks: float = float("inf")  # that can run side by side
     memory: float = 0  # of one task
     disk: float = 0
@@ -164,6 +165,11 @@ class Costs:
         yield Step("train", seconds, memory=min(3 * gathered, 1.5 * self._block), disk=gathered + scores)
         yield Step("train", 0.5 + n_heads * n * n_concepts * 2e-6, n_heads, 50 * n * n_concepts)
 
+        if learner.kind == "svm" and learner.feature_weights == "learned":
+            n_judged = min(n, WEIGHT_ROWS)
+            yield Step("train", n_heads * 40 * n_judged**3 * self.flop, n_heads, 40 * n_judged**2)
+            if n > learner.max_rows:
+                yield from self._grams(n_judged)
         if learner.kind == "same-class":
             n_anchors = learner.same_class.references if learner.same_class.form == "pairwise" else 20
             seconds = n_fits * (0.01 + n * n_values * (2 * n_anchors * self.flop + 1e-9))
