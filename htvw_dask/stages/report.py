@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.io import store
 from htvw_dask.io.matrix import Matrix
 from htvw_dask.io.rows import fold, label_matrix
 from htvw_dask.report.content import Cell, Concept, Map, Report, Tile
 from htvw_dask.report.mosaic import grid_shape
-from htvw_dask.report.quality import Quality, assess
+from htvw_dask.report.quality import MIN_EXAMPLES, Quality, assess
 from htvw_dask.report.suggestions import Suggestions, doubtful, open_questions
 from htvw_dask.stages.annotate import Annotated
 from htvw_dask.stages.derive import Views
@@ -47,9 +47,18 @@ class _Rows:
         labels[self.trained] = self.given[:, concept]
         return labels
 
+    def judged_for(self, concept: int) -> list[int]:
+        return self.judged.get(fold(self.annotated.concepts[concept]), [])
+
     def quality(self, concept: int) -> Quality:
-        """On the test photos if they hold more of the concept, else out of fold."""
+        """On the test photos if they hold more of the concept, else out of fold.
+
+        Judged photos were picked by their score and are no fair sample. They count only for want of others.
+        """
         taught, truth = self.taught[:, concept], self.truth[:, concept]
+        fair = np.where(np.isin(self.trained, self.judged_for(concept)), UNKNOWN, taught)
+        if min((fair == POSITIVE).sum(), (fair == NEGATIVE).sum()) >= MIN_EXAMPLES:
+            taught = fair
         on_test = bool((truth == POSITIVE).sum() >= (taught == POSITIVE).sum())
         rows, labels = (self.is_test, truth) if on_test else (self.trained, taught)
         scores, decisions = self.annotated.scores[rows, concept], self.annotated.decisions[rows, concept]
@@ -62,7 +71,7 @@ class _Rows:
             self.annotated.decisions[:, concept].copy(),
         )
         labels, photos, settled = self.labels(concept), self.photos, np.zeros(len(self.photos), bool)
-        settled[photos[self.judged[fold(self.annotated.concepts[concept])]]] = True
+        settled[photos[self.judged_for(concept)]] = True
         # Where a photo has one concept, a missing label is a wrong label of another, and is shown there.
         may_doubt = can_doubt & ~settled[photos] & ((labels == POSITIVE) | (not exclusive))
         settled[photos[labels != UNKNOWN]] = True
@@ -155,15 +164,14 @@ def compose_report(
         picture, order = draw_map(job, items[mapped], digests, places, _map_sources(job, views, embedding))
         cells = [Cell(rows[row].path, known.concepts_of(row)) for row in mapped[order]]
         mosaic = Map(picture, n_columns, cells, bool(embedding.views))
+    n_judgements = sum(map(len, known.judged.values()))
     return Report(
-        key=store.fingerprint(
-            job.root, job.name(features.training.url), names, [len(known.judged[fold(n)]) for n in names]
-        ),
+        key=store.fingerprint(job.root, job.name(features.training.url), names, n_judgements),
         concepts=concepts,
         map=mosaic,
         words=draw_words(job, photos, features.basis.plans),
         n_labelled=int((known.given != UNKNOWN).any(axis=1).sum()),
-        n_judgements=sum(map(len, known.judged.values())),
+        n_judgements=n_judgements,
         n_annotated=int(annotated.predicted.any(axis=1).sum()),
         has_stand_ins=bool((known.given != known.taught).any()),
     )

@@ -82,6 +82,7 @@ def test_a_wrong_label_is_doubted_until_it_is_judged(copied, tmp_path):
     small.run(table, run, labels=[judge(tmp_path, zip(asked, ["flower"] * 4, [1, 1, 0, ""], strict=True))])
     report = page.read(run)
     assert not {path for kind in GALLERIES for path in report.concepts()["flower"].paths(kind)} & {*asked}
+    assert "Measured on 44 labelled photos" in report.concepts()["flower"].text  # 45, less the judged one
     assert "This run used 4 earlier answers" in report.text
 
 
