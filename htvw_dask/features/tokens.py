@@ -1,6 +1,7 @@
 """What one forward pass of a pretrained model gives: vectors of the whole photo, and a token for each patch.
 
-A token of d values is stored like any local descriptor, in bytes: 128 + GAIN √d · token / |token|, clipped.
+A token of d values is stored like any local descriptor, in bytes: 128 + GAIN √d · token / |token|. One with
+a value that would not fit, as after a ReLU, is shortened until it does, so that it keeps its direction.
 """
 
 from collections.abc import Mapping, Sequence
@@ -102,6 +103,12 @@ def _frames(backend: Backend, height: int, width: int, n_rows: int, n_columns: i
     return np.stack(np.broadcast_arrays(x, y[:, None], side), -1).reshape(-1, 3).astype(np.float32)
 
 
+def as_bytes(tokens: Array) -> Array:
+    scaled = GAIN * tokens.shape[1] ** 0.5 * unit_rows(tokens)
+    scaled *= 127 / np.maximum(abs(scaled).max(axis=1, keepdims=True), 127)
+    return np.rint(128 + scaled).astype(np.uint8)
+
+
 def describe_batch(network: Network, pictures: Sequence[Array]) -> list[Mapping[Part, Local]]:
     """Both parts of each decoded photo, from one forward pass. A blank photo has neither."""
     from htvw_dask.descriptors.channels import is_blank
@@ -117,10 +124,9 @@ def describe_batch(network: Network, pictures: Sequence[Array]) -> list[Mapping[
         tokens = grid.reshape(-1, network.n_dims)
         pooled = {"summary": summary, "mean": tokens.mean(axis=0), "max": tokens.max(axis=0)}
         whole = np.concatenate([unit_rows(pooled[name]) for name in POOLINGS])
-        levels = np.rint(128 + GAIN * network.n_dims**0.5 * unit_rows(tokens)).clip(0, 255)
         frames = _frames(backend, *pictures[number].shape[:2], *grid.shape[:2])
         described[number] = {
             "whole": Local(whole.astype(np.float16)[None], np.array([[0.5, 0.5, 1]], np.float32)),
-            "patches": Local(levels.astype(np.uint8), frames),
+            "patches": Local(as_bytes(tokens), frames),
         }
     return described

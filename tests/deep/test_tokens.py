@@ -9,7 +9,7 @@ from PIL import Image
 from htvw_dask import HtvwError, InputError
 from htvw_dask.arrays import unit_rows
 from htvw_dask.features.network import load, pin
-from htvw_dask.features.tokens import Tokens, describe_batch, measure, split
+from htvw_dask.features.tokens import Tokens, as_bytes, describe_batch, measure, split
 from htvw_dask.features.visual import describe_photos, load_visual, probe_bytes
 from htvw_dask.settings.pretrained import Pretrained
 from htvw_dask.settings.recipes import PretrainedRecipe
@@ -61,6 +61,11 @@ def test_descriptors_follow_their_formulas(network):
     np.testing.assert_allclose(vector, expected, atol=3e-4)
     for part, local in parts.items():
         assert probe_bytes(Tokens(network, part), Images()) == local.values.nbytes + local.frames.nbytes
+
+
+def test_sparse_tokens_keep_their_direction_in_bytes():
+    tokens = np.maximum(np.random.default_rng(0).normal(-2.5, 1, (50, 2048)), 0)
+    assert (unit_rows(as_bytes(tokens) - 128.0) * unit_rows(tokens)).sum(axis=1).min() > 0.9999
 
 
 def test_frames_say_where_in_the_photo_the_cropped_patches_lie(network):
