@@ -89,17 +89,19 @@ def on_test(run: Path) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path, help="a new folder")
+    parser.add_argument(
+        "work", type=Path, help="in a used one, the first run reuses its store and is no measure of time"
+    )
     parser.add_argument("--config", default="default")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seeds", type=int, default=3, help="how many random people to average")
+    parser.add_argument("--seeds", type=int, default=2, help="how many random people to average")
     options = parser.parse_args()
     collection, work, config = options.data / "few_labels.csv", options.work, options.config
     full = read_rows(options.data / "collection.csv")
     truth = {row["path"]: row["labels"].split(";") for row in full if row["split"] == "train"}
     unlabelled = [row["path"] for row in read_rows(collection) if not row["split"]]
 
-    work.mkdir(parents=True)
+    work.mkdir(parents=True, exist_ok=True)
     run = work / "run"
     first = timed_run(collection, run, config, [])
     rounds, tables, reruns, suggested = [], [], [], [on_test(run)]
