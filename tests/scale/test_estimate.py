@@ -1,6 +1,10 @@
+import json
+
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from htvw_dask.cli import app
 from htvw_dask.errors import InputError
 from htvw_dask.estimate import Estimate, estimate
 from htvw_dask.estimate.costs import Costs, Shape
@@ -32,9 +36,16 @@ def test_nothing_is_written_and_the_sizes_are_those_of_the_run(table, tmp_path):
         assert stored / 2 < found.needs(*stage.split())[3] < 2 * stored
 
 
-def test_descriptors_past_the_budget_count_as_time_instead_of_disk(table, tmp_path):
-    found = dry_run(table, tmp_path, {"resources.descriptors_gb": 0})
-    assert found.needs("extract")[3] == 0
+def test_the_flag_prints_the_estimate_under_the_given_settings(table, tmp_path):
+    (config := tmp_path / "small.yaml").write_text(json.dumps(small.SMALL))
+    options = ["--config", str(config), "--set", "resources.descriptors_gb=0", "--workers", "7", "--dry-run"]
+    result = CliRunner().invoke(app, ["run", str(table), "--out", str(tmp_path / "run"), *options])
+    assert result.exit_code == 0
+    lines = {line.split()[0]: line for line in result.stdout.splitlines()}
+    assert lines["extract"].endswith(" -")  # past the budget, no descriptors are stored
+    assert lines["total"].endswith(" MB")
+    assert "on 7 worker(s)" in result.stdout
+    assert list(tmp_path.iterdir()) == [config]
 
 
 @pytest.mark.parametrize(
