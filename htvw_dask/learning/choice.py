@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from htvw_dask.arrays import POSITIVE, Array
+from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.learning.fusion import ridge_targets
 from htvw_dask.learning.metrics import average_precisions
 
@@ -16,6 +16,17 @@ from htvw_dask.learning.metrics import average_precisions
 MARGIN = 0.25
 #: Stands in for an SVM's 1 / 2C, on inputs of unit mean variance.
 RIDGE = 0.5
+MIN_FAIR_ROWS = 50
+
+
+def fair_rows(labels: Array) -> Array:
+    """Which rows to choose settings on: those labelled for every concept, if there are enough, else all.
+
+    Single judgements are mostly of photos that an earlier model scored highly, so they mislead a ranking.
+    """
+    complete = (labels != UNKNOWN).all(axis=1)
+    enough = complete.sum() >= MIN_FAIR_ROWS and (labels[complete] == POSITIVE).any()
+    return complete | (not enough)
 
 
 def held_out_precisions(rows: Array, labels: Array, folds: Array) -> Array:

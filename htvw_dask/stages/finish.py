@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from htvw_dask.arrays import Array
+from htvw_dask.arrays import UNKNOWN, Array
 from htvw_dask.io import store
 from htvw_dask.learning.calibration import choose_threshold, fit_sigmoids, sigmoid
+from htvw_dask.learning.choice import fair_rows
 from htvw_dask.learning.metrics import average_precisions
 from htvw_dask.learning.stacking import stack_concepts
 from htvw_dask.settings.schema import Learner
@@ -47,7 +48,7 @@ def finish(
     known = store.read(design.training)
     labels, folds = known["labels"], known["folds"]
     hinted = hints.values(known["items"]) if hints else None
-    cost, share = _choose(fits, labels, hinted)
+    cost, share = _choose(fits, np.where(fair_rows(labels)[:, None], labels, UNKNOWN), hinted)
     values = np.hstack([store.read(fit, ["held_out"])["held_out"][cost].astype(np.float64) for fit in fits])
     arrays, own = assemble(design, fits, cost)
     if hints and hinted is not None:

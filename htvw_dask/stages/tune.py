@@ -8,7 +8,7 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.heads import Scaling, Term
 from htvw_dask.io import store
-from htvw_dask.learning.choice import choose, held_out_precisions
+from htvw_dask.learning.choice import choose, fair_rows, held_out_precisions
 from htvw_dask.learning.svm import centre
 from htvw_dask.stages.gather import Gathered
 from htvw_dask.stages.job import Job
@@ -22,14 +22,13 @@ def _learn_weights(url: str, training: str, grams: Sequence[str], given: Sequenc
     from htvw_dask.learning.fusion import learn_weights
 
     known, kernels = store.read(training), []
+    rows = np.flatnonzero(fair_rows(known["labels"][:WEIGHT_ROWS]))
     for gram in grams:
-        kernel = store.read(gram)["gram"][:WEIGHT_ROWS, :WEIGHT_ROWS].copy()
+        kernel = store.read(gram)["gram"][np.ix_(rows, rows)]
         centre(kernel)
         variance = kernel.diagonal().mean()
         kernels.append(kernel / variance if variance > 1e-6 else np.zeros_like(kernel))
-    weights = learn_weights(
-        kernels, np.array(given), known["labels"][:WEIGHT_ROWS], known["folds"][:WEIGHT_ROWS]
-    )
+    weights = learn_weights(kernels, np.array(given), known["labels"][rows], known["folds"][rows])
     store.write(url, {}, {"weights": weights.tolist()})
 
 

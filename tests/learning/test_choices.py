@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from htvw_dask.learning import fusion
-from htvw_dask.learning.choice import choose, held_out_precisions
+from htvw_dask.learning.choice import choose, fair_rows, held_out_precisions
 from htvw_dask.learning.metrics import mean_average_precision
 from htvw_dask.learning.stacking import stack_concepts
 
@@ -69,3 +69,9 @@ def test_stacking_stays_out_where_it_cannot_help():
     mixing, mixed = stack_concepts(labels - 0.5, labels, np.arange(100) % 5)
     assert (mixing == np.eye(3)).all()
     assert (mixed == labels - 0.5).all()
+
+
+@pytest.mark.parametrize(("n_complete", "label", "n_fair"), [(50, 1, 50), (49, 1, 80), (60, 0, 80)])
+def test_settings_are_chosen_on_fully_labelled_rows_if_there_are_enough(n_complete, label, n_fair):
+    labels = np.array([[label, 0]] * n_complete + [[1, -1]] * (80 - n_complete), np.int8)
+    assert np.flatnonzero(fair_rows(labels)).tolist() == list(range(n_fair))
