@@ -2,8 +2,8 @@
 
     python -m jobs.rare_concepts TABLE --out FOLDER [--config PRESET]
 
-TABLE is a CSV with tags and both splits. The concepts are its tags that 5 to 20 training photos have, and they
-are learned from the pixels alone.
+TABLE is a CSV with tags and both splits. The concepts are its tags that 5 to 20 training photos have, and
+they are learned from the pixels alone.
 """
 
 import argparse

@@ -48,9 +48,10 @@ def base_spec(method: Method, size: int) -> EncoderSpec:
 
 def plan(sizes: Sequence[int]) -> list[dict[Cell, EncoderSpec]]:
     """Groups of the table's cells that share a codebook, the slowest first."""
-    groups = []
+    groups: list[dict[Cell, EncoderSpec]] = []
     for size in sorted(sizes, reverse=True):
-        bases, plain = [base_spec(method, size) for method in get_args(Method)], {}
+        bases = [base_spec(method, size) for method in get_args(Method)]
+        plain: dict[tuple[bool, int], dict[Cell, EncoderSpec]] = {}
         for base in bases:
             longer = replace(base, n_words=base.n_words * (1 + base.topology.cap))
             family = base.method == "fisher", base.n_words

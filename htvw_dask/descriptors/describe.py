@@ -1,53 +1,17 @@
 """One photo's descriptors of any kind. A descriptor's module is imported when it is first used."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from htvw_dask.arrays import Array
 from htvw_dask.descriptors.grid import Grid, dense_patches, grids
 from htvw_dask.descriptors.local import SCALE, Local, nothing, relative_frames
-
-DescriptorType = Literal[
-    "sift",
-    "hue-sift",
-    "rgb-sift",
-    "opponent-sift",
-    "c-sift",
-    "rg-sift",
-    "hsv-sift",
-    "surf",
-    "colour",
-    "patch",
-    "gist",
-]
-Sampling = Literal["dense", "harris-laplace"]
+from htvw_dask.descriptors.spec import DescriptorSpec
 
 _N_DIMS = {"sift": 128, "hue-sift": 165, "surf": 64, "colour": 96, "patch": 38, "gist": 512}
 _N_LAYOUT_DIMS = 12
 _PIXELS_PER_KEYPOINT = 130
-
-
-@dataclass(frozen=True)
-class DescriptorSpec:
-    type: DescriptorType = "sift"
-    #: Where the SIFTs are taken. ``colour`` and ``patch`` are always dense, and SURF has a detector of its own.
-    sampling: Sampling = "dense"
-    #: The dense grid's cell sizes, and the distance between its patches, in pixels.
-    bins: tuple[int, ...] = (4, 6, 8)
-    step: int = 4
-    #: RootSIFT, for the SIFTs.
-    root: bool = True
-    #: Append the patch's colour layout.
-    colour: bool = False
-    #: Follow the descriptors by those of the left-right mirrored photo.
-    mirror: bool = False
-
-    @property
-    def dense(self) -> bool:
-        return self.type in ("colour", "patch") or (self.type.endswith("sift") and self.sampling == "dense")
 
 
 def n_dims(spec: DescriptorSpec) -> int:

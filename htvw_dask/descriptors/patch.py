@@ -1,7 +1,7 @@
 """The pixels themselves, which keep the signs and fine detail that histograms of gradients lose.
 
-A patch of the grid covers 3 b pixels with 6×6 boxes of side ⌊b/2⌋. With v a box's mean grey level, and m and s
-the mean and deviation of the 36, the values are
+A patch of the grid covers 3 b pixels with 6×6 boxes of side ⌊b/2⌋. With v a box's mean grey level, and m
+and s the mean and deviation of the 36, the values are
 
     128 + 40 (v − m) / (s + 4)  for each box, row by row;   0.3 m;   40 ln(1 + s)
 

@@ -5,13 +5,14 @@ Here the weights are packed once, into panels that stay in the first-level cache
 are summed in registers. Every sum runs in the same order, whatever the block or the panel's width.
 """
 
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from htvw_dask.arrays import Array
@@ -19,7 +20,7 @@ from htvw_dask.lanes import LANES, kernel
 
 _ROWS = 6
 #: In lanes. Six rows of four fill 3/4 of AVX-512's registers, as six rows of one do on AVX2 and NEON.
-_WIDE = 4 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 1
+_WIDE = 4 if "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", codegen.get_host_cpu_features()) else 1
 _BLOCK_SCORES = 2**17
 _NEVER = -1e30
 

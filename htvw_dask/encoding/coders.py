@@ -50,7 +50,8 @@ def _soft(book: Codebook, points: Array, scores: Scores) -> Codes:
 
 
 def _localized_soft(book: Codebook, points: Array, scores: Scores) -> Codes:
-    return softmax_of(*nearest(*scores, book.k), 2 * LOCALIZED / book.radius**2)
+    words, best = nearest(*scores, book.k)
+    return softmax_of(words, best, 2 * LOCALIZED / book.radius**2)
 
 
 def _salient(book: Codebook, points: Array, scores: Scores) -> Codes:

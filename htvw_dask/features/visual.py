@@ -11,6 +11,7 @@ from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.descriptors import describe
 from htvw_dask.descriptors.local import Local
 from htvw_dask.descriptors.signature import N_BYTES, signature
+from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.encoding.encoder import Encoder
 from htvw_dask.errors import InputError, PhotoError
 from htvw_dask.features.network import TYPICAL, Network
@@ -40,10 +41,10 @@ def uses_network(settings: Settings) -> bool:
     return any(isinstance(probe_of(recipe), Tokens) for recipe in settings.visual.values())
 
 
-def _spec(descriptor: Descriptor) -> describe.DescriptorSpec:
+def _spec(descriptor: Descriptor) -> DescriptorSpec:
     if descriptor.type == "pretrained":
         raise InputError("a pretrained model's patches serve only `run` and `predict`")
-    return describe.DescriptorSpec(**descriptor.model_dump())
+    return DescriptorSpec(**descriptor.model_dump())
 
 
 def probe_dims(probe: Probe) -> int:

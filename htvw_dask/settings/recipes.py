@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from htvw_dask.descriptors.spec import DescriptorType, Sampling
 from htvw_dask.encoding.spec import EncoderSpec, Method, TopologySpec
 from htvw_dask.settings.section import Count, Section, Several
 
@@ -12,21 +13,8 @@ MAX_DIMS = 4_000_000
 
 
 class Descriptor(Section):
-    type: Literal[
-        "sift",
-        "hue-sift",
-        "rgb-sift",
-        "opponent-sift",
-        "c-sift",
-        "rg-sift",
-        "hsv-sift",
-        "surf",
-        "colour",
-        "patch",
-        "gist",
-        "pretrained",
-    ] = "sift"
-    sampling: Literal["dense", "harris-laplace"] = "dense"
+    type: Literal[DescriptorType, "pretrained"] = "sift"
+    sampling: Sampling = "dense"
     bins: Several[Annotated[int, Field(ge=2, le=64)]] = (4, 6, 8)
     step: Annotated[Count, Field(le=256)] = 4
     root: bool = True

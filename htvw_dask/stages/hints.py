@@ -45,7 +45,7 @@ def weak_labels(job: Job, rows: Sequence[Row], items: Items, training: Training)
     chosen = np.sort(np.argsort(is_other, kind="stable")[:MAX_ROWS])
     arrays = {"items": tagged[chosen], "labels": named[chosen].toarray().astype(np.int8)}
     arrays["folds"] = np.zeros(len(chosen), int)
-    return replace(training, url=job.put(job.url("training", arrays), arrays), **arrays)  # type: ignore[arg-type]
+    return replace(training, url=job.put(job.url("training", arrays), arrays), **arrays)
 
 
 @dataclass(frozen=True)

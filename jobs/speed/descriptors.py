@@ -12,7 +12,8 @@ import numpy as np
 
 from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.descriptors.channels import plane
-from htvw_dask.descriptors.describe import DescriptorSpec, DescriptorType, Photo, Sampling, n_dims
+from htvw_dask.descriptors.describe import Photo, n_dims
+from htvw_dask.descriptors.spec import DescriptorSpec, DescriptorType, Sampling
 from jobs.peers import vlfeat_sift
 from jobs.speed.timing import in_turns, machine, photos, row
 
@@ -41,7 +42,7 @@ def sift(collection: str) -> Iterator[list[str]]:
 def throughputs(collection: str) -> Iterator[list[str]]:
     pictures = photos(collection, N_PHOTOS // 3)
     for kind in get_args(DescriptorType):
-        for sampling in get_args(Sampling) if kind.endswith("sift") else ["dense"]:
+        for sampling in get_args(Sampling)[: 2 if kind.endswith("sift") else 1]:
             spec = DescriptorSpec(kind, sampling)
             ((seconds, count),) = in_turns(partial(_describe, pictures, spec))
             n_bytes = count * n_dims(spec) + sum(rgb.nbytes for rgb in pictures)

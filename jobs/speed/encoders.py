@@ -13,8 +13,9 @@ from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
 from htvw_dask.descriptors.local import Local
+from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.encoding.codebook import assign, refine
 from htvw_dask.encoding.encoder import Encoder, fit_encoder
 from htvw_dask.encoding.reduction import fit_reduction

@@ -7,7 +7,8 @@ from sklearn.manifold import SpectralEmbedding
 from sklearn.svm import LinearSVC
 
 from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
+from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.encoding.spec import EncoderSpec
 from htvw_dask.graph.eigenmaps import EdgeRule, fit_eigenmap
 from htvw_dask.graph.neighbours import nearest

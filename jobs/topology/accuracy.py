@@ -8,8 +8,9 @@ import numpy as np
 from scipy.linalg.blas import ssyrk
 
 from htvw_dask.arrays import UNKNOWN, Array
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
 from htvw_dask.descriptors.local import Local
+from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.encoding.codebook import refine
 from htvw_dask.encoding.encoder import Encoder, encode_together, fit_encoder
 from htvw_dask.encoding.reduction import fit_reduction

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from htvw_dask.descriptors.colour import layout, summed_colours
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
+from htvw_dask.descriptors.spec import DescriptorSpec
 from tests.descriptors.pictures import differ_by, in_pixels, texture
 
 

@@ -6,7 +6,8 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from htvw_dask.descriptors.describe import DescriptorSpec, DescriptorType, Photo, Sampling, count, n_dims
+from htvw_dask.descriptors.describe import Photo, count, n_dims
+from htvw_dask.descriptors.spec import DescriptorSpec, DescriptorType, Sampling
 from tests.descriptors.pictures import cosines, differ_by, temple, texture
 
 SPECS = [
@@ -95,7 +96,8 @@ def test_mirror_adds_the_mirrored_photos_descriptors(spec):
 def test_dense_sift_loads_no_other_descriptor():
     script = """
 import sys, numpy as np
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
+from htvw_dask.descriptors.spec import DescriptorSpec
 Photo(np.arange(3072).reshape(32, 32, 3).astype(np.uint8)).describe(DescriptorSpec())
 print(*sys.modules)
 """

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from htvw_dask.descriptors import gist
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
+from htvw_dask.descriptors.spec import DescriptorSpec
 from tests.descriptors.pictures import blur, cosines, grey, temple
 
 GIST = DescriptorSpec("gist")

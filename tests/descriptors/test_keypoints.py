@@ -4,8 +4,9 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from htvw_dask.descriptors import harris, surf
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
 from htvw_dask.descriptors.keypoints import MIN_PIXELS_EACH, peaks, strongest
+from htvw_dask.descriptors.spec import DescriptorSpec
 from jobs.peers import vlfeat_sift
 from tests.descriptors.pictures import blur, cosines, differ_by, grey, in_pixels, temple, texture
 

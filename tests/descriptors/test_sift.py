@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from htvw_dask.descriptors.channels import plane
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
 from htvw_dask.descriptors.filters import eighths, smooth
 from htvw_dask.descriptors.sift import MIN_GRADIENT, TILE_HEIGHT, TILE_WIDTH, tile_sift
+from htvw_dask.descriptors.spec import DescriptorSpec
 from jobs.peers import vlfeat_sift
 from tests.descriptors.pictures import blur, cosines, differ_by, grey, in_pixels, temple, texture
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from htvw_dask.arrays import unit_rows
-from htvw_dask.descriptors.describe import DescriptorSpec, Photo
+from htvw_dask.descriptors.describe import Photo
+from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.graph.cells import Cells
 from htvw_dask.graph.eigenmaps import EdgeRule, fit_eigenmap
 from htvw_dask.graph.neighbours import Search, nearest, unpack
