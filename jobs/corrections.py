@@ -123,8 +123,8 @@ def main() -> None:
     print("| round | answers so far | mAP, suggested | mAP, random | F1, suggested | F1, random |")
     print("|---|---|---|---|---|---|")
     for number, own in enumerate(suggested):
-        mean, spread = random[:, number].mean(axis=0), random[:, number].std(axis=0)
-        cells = [f"{own[m]:.3f} | {mean[m]:.3f} ± {spread[m]:.3f}" for m in (0, 1)]
+        mean = random[:, number].mean(axis=0)
+        cells = [f"{own[m]:.3f} | {mean[m]:.3f}" for m in (0, 1)]
         print(f"| {number} | {sum(map(len, rounds[:number])):,} | {' | '.join(cells)} |")
     for name, (wall, cpu) in [
         ("first run", first),
