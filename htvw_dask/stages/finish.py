@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from htvw_dask.arrays import UNKNOWN, Array
+from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.io import store
 from htvw_dask.learning.calibration import choose_threshold, fit_sigmoids, sigmoid
 from htvw_dask.learning.choice import fair_rows
@@ -13,6 +13,8 @@ from htvw_dask.learning.metrics import average_precisions
 from htvw_dask.learning.stacking import stack_concepts
 from htvw_dask.settings.schema import Learner
 from htvw_dask.stages.hints import SHARES, Hints
+
+MIN_FAIR_POSITIVES = 3
 
 #: From a design, its fits and the number of a cost to the head's arrays and meta data.
 Assemble = Callable[[Any, Sequence[str], int], tuple[dict[str, Array], store.Meta]]
@@ -48,7 +50,8 @@ def finish(
     known = store.read(design.training)
     labels, folds = known["labels"], known["folds"]
     hinted = hints.values(known["items"]) if hints else None
-    cost, share = _choose(fits, np.where(fair_rows(labels)[:, None], labels, UNKNOWN), hinted)
+    fair = np.where(fair_rows(labels)[:, None], labels, UNKNOWN)
+    cost, share = _choose(fits, fair, hinted)
     values = np.hstack([store.read(fit, ["held_out"])["held_out"][cost].astype(np.float64) for fit in fits])
     arrays, own = assemble(design, fits, cost)
     if hints and hinted is not None:
@@ -59,6 +62,9 @@ def finish(
         mixing, values = stack_concepts(values, labels, folds)
     sigmoids = fit_sigmoids(values, labels)
     probabilities = sigmoid(values * sigmoids[0] + sigmoids[1])
+    # Judged photos tell the precision at a score, but they would make the recall look better than it is.
+    if learner.precision is None:
+        labels = np.where((fair == POSITIVE).sum(axis=0) >= MIN_FAIR_POSITIVES, fair, labels)
     columns = zip(probabilities.T, labels.T, strict=True)
     thresholds = np.array([choose_threshold(scores, truth, learner.precision) for scores, truth in columns])
     chosen = {
