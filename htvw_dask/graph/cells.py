@@ -53,8 +53,8 @@ class Cells:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> "Cells":
-        by_name = (arrays[name] for name in ("centres", "starts", "numbers", "points"))
-        return cls(*by_name, budget=int(arrays["budget"][0]))  # type: ignore[misc]
+        budget = int(arrays["budget"][0])
+        return cls(arrays["centres"], arrays["starts"], arrays["numbers"], arrays["points"], budget)
 
     @classmethod
     def fit(cls, points: Array, seed: int) -> "Cells":

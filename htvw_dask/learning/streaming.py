@@ -32,11 +32,11 @@ Blocks = Callable[[], Iterable[Sequence[Rows]]]
 def moments(blocks: Blocks) -> tuple[list[Array], list[float]]:
     """Each part's mean row, and the mean squared distance from it."""
     sums: list[Array] = []
-    n_rows, squares = 0, 0
+    n_rows, squares = 0, np.zeros(1)
     for parts in blocks():
         own = [part.sum(axis=0, dtype=np.float64) for part in parts]
         sums = [old + new for old, new in zip(sums, own, strict=True)] if sums else own
-        squares += np.array([(part * part).sum(dtype=np.float64) for part in parts])
+        squares = squares + np.array([(part * part).sum(dtype=np.float64) for part in parts])
         n_rows += parts[0].shape[0]
     means = [total / n_rows for total in sums]
     return means, [float(total / n_rows - mean @ mean) for total, mean in zip(squares, means, strict=True)]
