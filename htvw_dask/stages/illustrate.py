@@ -7,16 +7,19 @@ import numpy as np
 from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.encoding.encoder import Encoder
 from htvw_dask.errors import PhotoError
+from htvw_dask.features.tokens import Tokens
 from htvw_dask.features.visual import describe_photo
 from htvw_dask.graph.projection import Sketch
 from htvw_dask.io import store
 from htvw_dask.io.images import decode
 from htvw_dask.io.matrix import Matrix
+from htvw_dask.io.shelf import Shelf
 from htvw_dask.report import mosaic
 from htvw_dask.report.content import Word, Words
 from htvw_dask.report.patches import nearest_patches, show_words
 from htvw_dask.settings.recipes import Descriptor
 from htvw_dask.settings.schema import Images
+from htvw_dask.stages.extract import descriptors_url, from_batch
 from htvw_dask.stages.job import Job
 from htvw_dask.stages.thumbnails import Places, bytes_of, read_thumbnails
 from htvw_dask.stages.vocabulary import Plan
@@ -66,7 +69,10 @@ def _draw_words(url: str, photos: Sequence[Photo], images: Images, plan: Plan) -
     for photo in photos:
         try:
             data = bytes_of(photo)
-            values, frames = describe_photo(data, images, [probe])[probe]
+            if photo.extra:
+                values, frames = from_batch(store.read(photo.extra[0]), photo.extra[1])
+            else:
+                values, frames = describe_photo(data, images, [probe])[probe]
             pixels = decode(data, size=SHARP_PIXELS, max_megapixels=images.max_megapixels)
         except PhotoError:
             continue
@@ -89,6 +95,9 @@ def draw_words(job: Job, photos: Sequence[Photo], plans: Mapping[str, Plan]) -> 
     name = max(plans, key=lambda own: (plans[own].recipe.topology.order, plans[own].recipe.words))
     plan, photos = plans[name], photos[:N_WORD_PHOTOS]
     url = job.url("pictures", job.name(plan.vocabulary), [photo.digest for photo in photos])
+    if isinstance(plan.probe, Tokens) and store.find(url) is None:  # they cost too much to make again
+        shelf = Shelf(descriptors_url(job, plan.probe))
+        photos = [photo._replace(extra=shelf.locate(photo.digest)) for photo in photos]
     (meta,) = job.ensure(_draw_words, [(url, photos, job.settings.images, plan)])
     strips = (
         part.tobytes() for part in np.split(store.read(url)["strips"], np.cumsum(meta["sizes"], dtype=int))

@@ -51,10 +51,12 @@ def test_ties_go_to_the_lower_word():
     assert words.tolist() == [[0, 1, 2]] * 2
 
 
-def test_refinement_is_lloyds():
+def test_refinement_is_lloyds_and_its_overshoot_gets_further(monkeypatch):
     points = sample_points()
     start = points[:20] * np.float32(0.7071)  # off the stored values' lattice, where distances tie
     expected = KMeans(20, init=start, n_init=1, max_iter=3, tol=0).fit(points).cluster_centers_
+    assert assign(points, refine(points, start, 3))[1].mean() < assign(points, expected)[1].mean()
+    monkeypatch.setattr("htvw_dask.encoding.codebook.OVERSHOOT", 1)
     np.testing.assert_allclose(refine(points, start, 3), expected, atol=1e-5)
 
 
