@@ -16,29 +16,35 @@ from htvw_dask.arrays import NEGATIVE, POSITIVE, Array
 
 TOLERANCE = 2e-4
 MAX_EPOCHS = 2000
+#: The decision values of the fits that advance together.
+CACHED_VALUES = 2**16
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def _descend(kernel: Array, signs: Array, rows: Array, c: float, duals: Array, decisions: Array) -> None:
-    ridge = 0.5 / c
+def _descend(kernel: Array, signs: Array, c: float, duals: Array, decisions: Array) -> None:
+    """Each fit has a row of the last three. All visit the kernel's rows together, to read each once."""
+    ridge, rows, going = 0.5 / c, np.arange(len(kernel)), np.arange(len(signs))
     state = np.uint64(1)
     for _ in range(MAX_EPOCHS):
         for position in range(len(rows) - 1, 0, -1):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = np.int64(state >> np.uint64(33)) % (position + 1)
             rows[position], rows[other] = rows[other], rows[position]
-        settled = True
+        moved = np.zeros(len(signs), np.bool_)
         for i in rows:
-            curvature = kernel[i, i] + ridge
-            target = duals[i] + (signs[i] - decisions[i] - ridge * duals[i]) / curvature
-            step = (target if target * signs[i] > 0 else 0.0) - duals[i]
-            if abs(step) * curvature > TOLERANCE:
-                settled = False
-                duals[i] += step
-                row, step32 = kernel[i], np.float32(step)
-                for j in range(len(row)):
-                    decisions[j] += step32 * row[j]
-        if settled:
+            row, curvature = kernel[i], kernel[i, i] + ridge
+            for fit in going:
+                sign, dual = signs[fit, i], duals[fit, i]
+                target = dual + (sign - decisions[fit, i] - ridge * dual) / curvature
+                step = (target if target * sign > 0 else 0.0) - dual
+                if abs(step) * curvature > TOLERANCE:
+                    moved[fit] = True
+                    duals[fit, i] += step
+                    own, step32 = decisions[fit], np.float32(step)
+                    for j in range(len(row)):
+                        own[j] += step32 * row[j]
+        going = np.flatnonzero(moved)
+        if not len(going):
             return
 
 
@@ -51,16 +57,17 @@ def centre(gram: Array) -> Array:
 
 
 def solve(kernel: Array, labels: Array, costs: Sequence[float]) -> tuple[Array, Array]:
-    """Fit one concept at each cost, each fit starting from the one before.
+    """Fit each row of `labels` at each cost, starting from the cost before. No fit affects another.
 
-    `kernel` is float32 (n, n) with the bias's 1 already added, and `labels` is (n,) and three-valued.
-    Returns the duals and the decision values, both (n_costs, n).
+    `kernel` is float32 (n, n) with the bias's 1 already added. `labels` is three-valued, (n,) or (n_fits, n).
+    Returns the duals and the decision values, both (n_costs, *labels.shape).
     """
-    signs = (labels == POSITIVE).astype(np.float64) - (labels == NEGATIVE)
-    duals, decisions = np.zeros(len(signs)), np.zeros(len(signs), np.float32)
-    all_duals, all_decisions = [], []
-    for c in costs:
-        _descend(kernel, signs, np.flatnonzero(signs), float(c), duals, decisions)
-        all_duals.append(duals.copy())
-        all_decisions.append(decisions.copy())
-    return np.array(all_duals), np.array(all_decisions)
+    signs = np.ascontiguousarray(np.atleast_2d((labels == POSITIVE).astype(np.int8) - (labels == NEGATIVE)))
+    duals, decisions = np.zeros((len(costs), *signs.shape)), np.zeros((len(costs), *signs.shape), np.float32)
+    size = max(CACHED_VALUES // len(kernel), 1)
+    for number, c in enumerate(costs):
+        if number:
+            duals[number], decisions[number] = duals[number - 1], decisions[number - 1]
+        for own in (slice(start, start + size) for start in range(0, len(signs), size)):
+            _descend(kernel, signs[own], float(c), duals[number, own], decisions[number, own])
+    return duals.reshape(len(costs), *labels.shape), decisions.reshape(len(costs), *labels.shape)

@@ -101,10 +101,13 @@ def fit_concepts(url: str, design: Design, concepts: range) -> None:
     kernels = _Kernels(design)
     for (terms, _), fits in sharing.items():
         kernel, means, scales = kernels.build(terms, fits[0][0])
-        for view, concept in fits:
-            column = concept - concepts.start
-            duals, decisions = solve(
-                kernel, labels_in_view(labels[:, [concept]], folds, view)[:, 0], design.costs
+        seen = np.array([labels_in_view(labels[:, [concept]], folds, view)[:, 0] for view, concept in fits])
+        all_duals, all_decisions = solve(kernel, seen, design.costs)
+        for number, (view, concept) in enumerate(fits):
+            column, duals, decisions = (
+                concept - concepts.start,
+                all_duals[:, number],
+                all_decisions[:, number],
             )
             held_out[:, folds == view, column] = decisions[:, folds == view]
             if view == final:

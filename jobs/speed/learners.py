@@ -53,10 +53,9 @@ def svms(collection: str) -> Iterator[list[str]]:
     )
 
     def train() -> Array:
-        kernel = vectors @ vectors.T + 1
-        return np.asarray(
-            np.vstack([solve(kernel, column, [1.0])[0] for column in labels.T]).astype("f4") @ vectors
-        )
+        kernel = vectors @ vectors.T
+        kernel += 1
+        return np.asarray(solve(kernel, labels.T, [1.0])[0][0].astype(np.float32) @ vectors)
 
     ours, theirs = in_turns(
         train, lambda: np.vstack([LinearSVC().fit(vectors, own).coef_ for own in labels.T])

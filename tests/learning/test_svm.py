@@ -25,3 +25,12 @@ def test_centring_a_gram_matrix_centres_its_rows():
     gram, centred = rows @ rows.T, rows - rows.mean(axis=0)
     np.testing.assert_allclose(centre(gram), rows @ rows.mean(axis=0))
     np.testing.assert_allclose(gram, centred @ centred.T, atol=1e-12)
+
+
+def test_fits_that_advance_together_do_not_affect_each_other():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(80, 12)).astype(np.float32), rng.integers(-1, 2, (5, 80))
+    kernel = rows @ rows.T / 12 + 1
+    together = solve(kernel, labels, [0.5, 4])
+    for number, own in enumerate(labels):
+        np.testing.assert_equal([part[:, number] for part in together], list(solve(kernel, own, [0.5, 4])))
