@@ -9,18 +9,14 @@ the run as tables of judgements. The other person gives as many answers for each
 import argparse
 import csv
 import json
-import sys
-import time
 from collections import Counter
-from contextlib import suppress
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 import htvw_dask
-from htvw_dask.arrays import Array
+from jobs.figures import Cost, htvw
 
 Question = tuple[str, str]  # a path and a concept
 
@@ -65,19 +61,8 @@ def at_random(
     return questions
 
 
-def timed_run(collection: Path, run: Path, config: str, tables: list[Path]) -> Array:
-    """The whole command's seconds, on the clock and on the CPU of all its processes."""
-    command = ["run", collection, "--out", run, "--config", config, *(f"--labels={own}" for own in tables)]
-    start, used = time.perf_counter(), {}
-    job = psutil.Popen([sys.executable, "-m", "htvw_dask", *map(str, command)], stdout=sys.stderr)
-    while job.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            for process in [job, *job.children(recursive=True)]:
-                used[process.pid] = sum(process.cpu_times()[:2])
-        time.sleep(0.1)
-    if job.returncode:
-        sys.exit(job.returncode)
-    return np.array([time.perf_counter() - start, sum(used.values())])
+def timed_run(collection: Path, run: Path, config: str, tables: list[Path]) -> Cost:
+    return htvw("run", collection, "--out", run, "--config", config, *(f"--labels={own}" for own in tables))
 
 
 def on_test(run: Path) -> list[float]:
@@ -126,11 +111,12 @@ def main() -> None:
         mean = random[:, number].mean(axis=0)
         cells = [f"{own[m]:.3f} | {mean[m]:.3f}" for m in (0, 1)]
         print(f"| {number} | {sum(map(len, rounds[:number])):,} | {' | '.join(cells)} |")
-    for name, (wall, cpu) in [
+    for name, (wall, cpu, _) in [
         ("first run", first),
         *((f"round {n}", own) for n, own in enumerate(reruns, 1)),
     ]:
-        print(f"{name}: {wall:.1f} s ({wall / first[0]:.0%}), {cpu:.1f} CPU s ({cpu / first[1]:.0%})")
+        shares = wall / first.seconds, cpu / first.cpu_seconds
+        print(f"{name}: {wall:.1f} s ({shares[0]:.0%}), {cpu:.1f} CPU s ({shares[1]:.0%})")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 
 Each run is the `htvw run` command on local workers, in a new run folder. With --share the presets use one
 folder in turn, so a time counts only what the earlier presets had not made. CPU time and memory are sampled
-twice a second.
+five times a second.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def metered(command: Sequence[str]) -> Cost:
             for member in [process, *process.children(recursive=True)]:
                 cpu[member.pid], peak = sum(member.cpu_times()[:2]), max(peak, member.memory_info().rss)
         with suppress(psutil.TimeoutExpired):
-            if status := process.wait(0.5):
+            if status := process.wait(0.2):
                 sys.exit(status)
             return Cost(time.perf_counter() - start, sum(cpu.values()), peak)
 

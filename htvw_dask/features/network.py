@@ -74,7 +74,9 @@ def _first_line(error: Exception) -> str:
 
 def check_extra() -> None:
     if lacking := [name for name in ("torch", "transformers") if find_spec(name) is None]:
-        raise InputError(f"a pretrained model needs {' and '.join(lacking)}; run: pip install 'htvw[deep]'")
+        raise InputError(
+            f"a pretrained model needs {' and '.join(lacking)}; in the checkout, run: pip install '.[deep]'"
+        )
 
 
 def _download(name: str, revision: str | None) -> Path:

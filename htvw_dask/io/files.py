@@ -156,6 +156,13 @@ def read_bytes(location: str) -> bytes:
     return bytes(fs.cat_file(path))
 
 
+def open_stream(location: str) -> IO[bytes]:
+    """For reading parts of a large file. Only the opening is tried again."""
+    fs, path = filesystem(location)
+    stream: IO[bytes] = fs.open(path, "rb", cache_type="none")
+    return stream
+
+
 def partial_name(location: str) -> str:
     return f"{location}.{uuid.uuid4().hex[:8]}.partial"
 

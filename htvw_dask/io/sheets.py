@@ -16,7 +16,7 @@ from htvw_dask.io.rows import fold, tidy
 Records = Iterator[tuple[int, list[str]]]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".pq")
 #: In order of preference.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 #: Rows searched for the header, which may stand below a title.
@@ -87,7 +87,7 @@ def read_sheet(location: str) -> Sheet:
         raise InputError(f"{location}: cannot be read as a table ({error.strerror or error})") from error
     if location.lower().endswith(_WORKBOOKS):
         sheet = _workbook(location, data)
-    elif location.lower().endswith(_PARQUET):
+    elif location.lower().endswith(PARQUET):
         sheet = _below_header(location, _parquet(location, data))
     else:
         sheet = _delimited(location, data)
@@ -117,7 +117,8 @@ def _below_header(location: str, records: Records) -> Sheet | None:
     return None
 
 
-def _delimited(location: str, data: bytes) -> Sheet | None:
+def text_lines(location: str, data: bytes) -> io.TextIOWrapper:
+    """With their line ends, and the first with any byte-order mark of UTF-8."""
     from charset_normalizer import from_bytes
 
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
@@ -125,10 +126,14 @@ def _delimited(location: str, data: bytes) -> Sheet | None:
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError(f"{location}: not a table in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return io.TextIOWrapper(io.BytesIO(data), match.encoding, newline="")
+
+
+def _delimited(location: str, data: bytes) -> Sheet | None:
+    lines = text_lines(location, data)
     notices = (
-        [f"{location} is not Unicode, and was read as Windows-1252"] if match.encoding == "cp1252" else []
+        [f"{location} is not Unicode, and was read as Windows-1252"] if lines.encoding == "cp1252" else []
     )
-    lines = io.TextIOWrapper(io.BytesIO(data), match.encoding, newline="")
     for number, line in enumerate(islice(lines, _HEADER_ROWS), 1):
         # The delimiter is the one that parts the header. A lone column takes the tab, which no path holds.
         line = line.lstrip("\ufeff")[: csv.field_size_limit()]

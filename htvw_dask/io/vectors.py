@@ -13,15 +13,13 @@ import numpy as np
 
 from htvw_dask.arrays import Array
 from htvw_dask.errors import HtvwError, InputError
-from htvw_dask.io import files
+from htvw_dask.io import files, parquet_vectors
 from htvw_dask.io.retry import is_storage_error, patiently
 from htvw_dask.io.rows import Row
-from htvw_dask.io.sheets import read_sheet, text
+from htvw_dask.io.sheets import PARQUET, read_sheet, text, text_lines
 from htvw_dask.io.tables import locate
 
 MIN_DIMS, MAX_DIMS = 2, 65_536
-_PARQUET = (".parquet", ".pq")
-_PARQUET_BATCH_VALUES = 2**21
 
 Format = Literal[".npy", "Zarr", "Parquet"]
 
@@ -32,9 +30,7 @@ class VectorFile:
     format: Format
     n_rows: int
     n_dims: int
-    #: Parquet only: the columns that make a vector, and each file with its number of rows.
-    columns: tuple[str, ...] = ()
-    parts: tuple[tuple[str, int], ...] = ()
+    layout: parquet_vectors.Layout | None = None
 
     @property
     def rows_at_once(self) -> int:
@@ -92,12 +88,6 @@ def _reading(location: str, format: str) -> Iterator[None]:
         ) from error
 
 
-def _open(location: str) -> IO[bytes]:
-    fs, path = files.filesystem(location)
-    stream: IO[bytes] = fs.open(path, "rb", cache_type="none")
-    return stream
-
-
 def _check_array(location: str, shape: tuple[int, ...], dtype: Any) -> None:
     if len(shape) != 2:
         raise InputError(f"{location}: the vectors must have the shape (photos, values), got {shape}")
@@ -114,10 +104,8 @@ def _paths_beside(location: str) -> list[str]:
     folder, _, name = location.rpartition("/")
     stem = files.join(folder, name.rpartition(".")[0] or name)
     if files.exists(f"{stem}.txt"):
-        data = files.read_bytes(f"{stem}.txt")
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        lines = data.decode(encoding, "surrogateescape").replace("\r", "\n").split("\n")
-        return [line for line in lines if line.strip()]
+        lines = text_lines(f"{stem}.txt", files.read_bytes(f"{stem}.txt"))
+        return [path for line in lines if (path := text(line.lstrip("\ufeff")))]
     if files.exists(f"{stem}.csv"):
         sheet = read_sheet(f"{stem}.csv")
         column = sheet.required("path")
@@ -135,7 +123,7 @@ def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
 
 
 def _open_npy(location: str) -> tuple[VectorFile, list[str]]:
-    with _open(location) as stream:
+    with files.open_stream(location) as stream:
         shape, _, dtype = _npy_header(stream)
         _check_array(location, shape, dtype)
         if stream.tell() + shape[0] * shape[1] * dtype.itemsize > stream.seek(0, 2):
@@ -144,7 +132,7 @@ def _open_npy(location: str) -> tuple[VectorFile, list[str]]:
 
 
 def _npy_rows(file: VectorFile, rows: range) -> Array:
-    with _open(file.location) as stream:
+    with files.open_stream(file.location) as stream:
         _, by_column, dtype = _npy_header(stream)
         origin = stream.tell()
 
@@ -187,88 +175,15 @@ def _as_paths(location: str, values: Sequence[Any]) -> list[str]:
     return [value if isinstance(value, str) else value.decode(errors="surrogateescape") for value in values]
 
 
-def _parquet_columns(location: str, schema: Any) -> tuple[str, tuple[str, ...]]:
-    """The path's column, and the vector's: one of lists, or else all that hold floats."""
-    from pyarrow import types
-
-    def holds_numbers(kind: Any) -> bool:
-        is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-        return is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type))
-
-    paths = [name for name in schema.names if name.strip().lower() == "path"]
-    lists = [field.name for field in schema if holds_numbers(field.type)]
-    floats = [field.name for field in schema if types.is_floating(field.type)]
-    columns = ["vector"] if "vector" in lists else lists or floats
-    if len(paths) != 1:
-        raise InputError(f"{location}: one column must be named 'path'; the columns are {schema.names[:8]}")
-    if len(lists) > 1 and "vector" not in lists:
-        raise InputError(f"{location}: the columns {lists} all hold lists; name the one to use 'vector'")
-    if not columns:
-        raise InputError(f"{location}: no column holds flat lists of numbers, and none holds floats")
-    return paths[0], tuple(columns)
-
-
 def _open_parquet(location: str, members: Sequence[str]) -> tuple[VectorFile, list[str]]:
-    from pyarrow import parquet
-
-    paths: list[Any] = []
-    parts, layouts, n_dims = [], set(), 0
-    for member in members:
-        with _open(member) as stream:
-            table = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-            path, columns = _parquet_columns(member, table.schema_arrow)
-            paths += table.read([path]).column(0).to_pylist()
-            parts.append((member, table.metadata.num_rows))
-            layouts.add(columns)
-            batches = table.iter_batches(1, columns=columns)
-            while not n_dims and (batch := next(batches, None)) is not None:
-                first = batch.column(0)[0].as_py()
-                n_dims = len(columns) if len(columns) > 1 else 0 if first is None else np.size(first)
-    if len(layouts) > 1:
-        raise InputError(f"{location}: its Parquet files differ in their columns")
-    _check_array(location, (len(paths), n_dims), np.dtype(float))
-    file = VectorFile(location, "Parquet", len(paths), n_dims, columns, tuple(parts))
-    return file, _as_paths(location, paths)
-
-
-def _batch_rows(file: VectorFile, batch: Any, first: int) -> Array:
-    if len(file.columns) > 1:
-        return np.stack([column.to_numpy(zero_copy_only=False) for column in batch.columns], 1)
-    from pyarrow import compute
-
-    lists = batch.column(0)
-    lengths = compute.list_value_length(lists).fill_null(file.n_dims).to_numpy()
-    if (odd := np.flatnonzero(lengths != file.n_dims)).size:
-        raise InputError(
-            f"{file.location}: vector {first + odd[0]} (counted from 0) has {lengths[odd[0]]} values, "
-            f"and the first has {file.n_dims}"
-        )
-    values = lists.drop_null().flatten().to_numpy(zero_copy_only=False).reshape(-1, file.n_dims)
-    rows = np.full((len(lists), file.n_dims), np.nan, np.result_type(values, np.float32))
-    rows[lists.is_valid().to_numpy(zero_copy_only=False)] = values
-    return rows
+    layout, paths = parquet_vectors.inspect(location, members)
+    _check_array(location, (len(paths), layout.n_dims), np.dtype(float))
+    return VectorFile(location, "Parquet", len(paths), layout.n_dims, layout), _as_paths(location, paths)
 
 
 def _parquet_rows(file: VectorFile, rows: range) -> Array:
-    """A row group can only be read from its start, so it passes by in batches that are mostly let go."""
-    from pyarrow import parquet
-
-    pieces, start, size = [], 0, max(1, _PARQUET_BATCH_VALUES // file.n_dims)
-    for member, n_rows in file.parts:
-        if start < rows.stop and start + n_rows > rows.start:
-            with _open(member) as stream:
-                table = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-                counts = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
-                skipped = int(np.searchsorted(np.cumsum(counts), rows.start - start, side="right"))
-                at = start + sum(counts[:skipped])
-                for batch in table.iter_batches(size, range(skipped, len(counts)), file.columns, False):
-                    first, last = max(at, rows.start), min(at + len(batch), rows.stop)
-                    if first < last:
-                        pieces.append(_batch_rows(file, batch.slice(first - at, last - first), first))
-                    if (at := at + len(batch)) >= rows.stop:
-                        break
-        start += n_rows
-    return np.concatenate(pieces)
+    assert file.layout
+    return parquet_vectors.read_rows(file.layout, rows)
 
 
 def open_vectors(source: str) -> tuple[VectorFile, list[str]]:
@@ -278,11 +193,11 @@ def open_vectors(source: str) -> tuple[VectorFile, list[str]]:
         raise InputError(f"{location}: no such file or folder")
     fs, path = files.filesystem(location)
     inside = files.children(location) if fs.isdir(path) else []
-    members = [files.join(location, n) for n in inside if n.lower().endswith(_PARQUET) and n[0] not in "._"]
+    members = [files.join(location, n) for n in inside if n.lower().endswith(PARQUET) and n[0] not in "._"]
     if {"zarr.json", ".zarray", ".zgroup"}.intersection(inside):
         with _reading(location, "Zarr"):
             file, paths = patiently(_open_zarr, location)
-    elif members or (location.lower().endswith(_PARQUET) and not fs.isdir(path)):
+    elif members or (location.lower().endswith(PARQUET) and not fs.isdir(path)):
         with _reading(location, "Parquet"):
             file, paths = patiently(_open_parquet, location, members or [location])
     elif location.lower().endswith(".npy") and not fs.isdir(path):

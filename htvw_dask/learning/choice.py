@@ -43,10 +43,10 @@ def held_out_precisions(rows: Array, labels: Array, folds: Array) -> Array:
     return np.nan_to_num(average_precisions(predicted, labels))
 
 
-def choose(precisions: Sequence[Array], labels: Array, *, per_concept: bool = True) -> Array:
+def choose(precisions: Sequence[Array], labels: Array) -> Array:
     """For each concept, the index of its candidate. `precisions` holds each candidate's AP by concept."""
     table = np.array(precisions).round(6)
     shared = int(table.mean(axis=1).argmax())
     margin = MARGIN / np.sqrt(np.maximum((labels == POSITIVE).sum(axis=0), 1))
     convincing = (table.max(axis=0) - table[shared] > margin) & ((labels == POSITIVE).sum(axis=0) >= 20)
-    return np.where(convincing & per_concept, table.argmax(axis=0), shared)
+    return np.where(convincing, table.argmax(axis=0), shared)

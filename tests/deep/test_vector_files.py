@@ -69,6 +69,7 @@ SAVERS = {
     "npy of int8": lambda folder: npy(folder, VALUES.astype(np.int8)),
     "paths from PowerShell": lambda folder: npy(folder, encoding="utf-16", newline="\r\n"),
     "paths with a BOM": lambda folder: npy(folder, encoding="utf-8-sig"),
+    "paths from an old Notepad": lambda folder: npy(folder, encoding="cp1252", newline="\r\n"),
     "paths in a table": npy_and_table,
     "zarr 2": lambda folder: zarr_group(folder, 2),
     "zarr 3": lambda folder: zarr_group(folder, 3),
@@ -82,7 +83,7 @@ SAVERS = {
 
 @pytest.mark.parametrize("name", SAVERS)
 def test_every_form_gives_the_same_rows(tmp_path, name, monkeypatch):
-    monkeypatch.setattr("htvw_dask.io.vectors._PARQUET_BATCH_VALUES", 15)
+    monkeypatch.setattr("htvw_dask.io.parquet_vectors._BATCH_VALUES", 15)
     file, paths = open_vectors(str(SAVERS[name](tmp_path)))
     assert paths == PATHS
     rng = np.random.default_rng(1)
