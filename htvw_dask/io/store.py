@@ -10,6 +10,7 @@ import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,16 @@ def read(url: str, names: Iterable[str] | None = None) -> dict[str, Array]:
             raise DamagedError(url, f"its array {name} fails its checksum")
         arrays[name] = array
     return arrays
+
+
+@lru_cache(maxsize=16)
+def _remembered(url: str, content: str) -> dict[str, Array]:
+    return read(url)
+
+
+def read_shared(url: str) -> Mapping[str, Array]:
+    """For a small object that many tasks need. A process reads it once, so callers must not change it."""
+    return _remembered(url, fingerprint(_record(url)))
 
 
 def drop(url: str) -> None:

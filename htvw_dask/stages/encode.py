@@ -67,7 +67,8 @@ class Vectors:
 
 def _encode(photos: list[Photo], images: Images, targets: Sequence[Target], probes: list[Probe]) -> list[str]:
     features = [
-        load_visual(t.recipe, t.probe, store.read(t.vocabulary) if t.vocabulary else {}) for t in targets
+        load_visual(t.recipe, t.probe, store.read_shared(t.vocabulary) if t.vocabulary else {})
+        for t in targets
     ]
     blocks = [np.empty((len(photos), feature.n_dims), np.float32) for feature in features]
     reasons = {}

@@ -14,22 +14,36 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from htvw_dask.arrays import Array
+from htvw_dask.features.visual import Probe, VisualFeature, describe_photo, load_visual, probe_of
+from htvw_dask.half import to_half
+from htvw_dask.io import store
 from htvw_dask.io.collection import read_collection
-from htvw_dask.io.files import read_bytes
-from htvw_dask.model import load_model, read_description
+from htvw_dask.io.files import join, read_bytes
+from htvw_dask.model import read_description
+from htvw_dask.settings.schema import Settings
 from jobs.figures import htvw, metered
 from jobs.speed.timing import N_TURNS, Timed, row
 
 
 def _encode_alone(run: str, locations: Sequence[str]) -> float:
-    """The seconds that a bare loop takes to read, decode, describe and encode, with nothing stored."""
+    """The seconds that a warm loop without Dask or Zarr takes to make and save the encode stage's vectors."""
     description = read_description(run)
-    model = load_model(description["folder"], json.dumps(description["settings"]), description["n_heads"])
-    model.encode(read_bytes(locations[0]))
-    start = time.perf_counter()
-    for location in locations:
-        model.encode(read_bytes(location))
-    return time.perf_counter() - start
+    settings = Settings.model_validate(description["settings"])
+    features: list[tuple[Probe, VisualFeature]] = [(None, load_visual(None, None, {}))]
+    for name, recipe in settings.visual.items():
+        probe, arrays = probe_of(recipe, None), store.read(join(description["folder"], "vocabulary", name))
+        features.append((probe, load_visual(recipe, probe, arrays)))
+
+    def vector(location: str) -> Array:
+        described = describe_photo(read_bytes(location), settings.images, [probe for probe, _ in features])
+        return to_half(np.concatenate([feature.encode(*described[probe]) for probe, feature in features]))
+
+    vector(locations[0])
+    with tempfile.TemporaryFile() as stream:
+        start = time.perf_counter()
+        np.save(stream, [vector(location) for location in locations])
+        return time.perf_counter() - start
 
 
 def _seconds(*arguments: object) -> float:
@@ -41,11 +55,14 @@ def _seconds(*arguments: object) -> float:
 def commands(collection: str) -> Iterator[list[str]]:
     locations = [own.location for own in read_collection(collection).rows]
     with tempfile.TemporaryDirectory() as scratch:
-        run, costs, encoding = Path(scratch, "run"), [], []
+        run, costs, encoding, alone = Path(scratch, "run"), [], [], []
         for _ in range(3):
             shutil.rmtree(run, ignore_errors=True)
             costs.append(htvw("run", collection, "--out", run, "--config", "fast", "--workers", 2))
             encoding.append(json.loads((run / "run.json").read_text())["stages"]["encode"]["seconds"])
+            with ProcessPoolExecutor(2, initializer=threadpool_limits, initargs=(1,)) as pool:
+                halves = locations[::2], locations[1::2]
+                alone.append(max(pool.map(partial(_encode_alone, str(run)), halves)))
         peer = metered([sys.executable, "-m", "jobs.peers.script", collection, f"{scratch}/accuracy"])
         ours, theirs = json.loads((run / "metrics.json").read_text()), Path(scratch, "accuracy").read_text()
         wall, cpu, _ = np.median(costs, axis=0)
@@ -55,10 +72,8 @@ def commands(collection: str) -> Iterator[list[str]]:
             "photos to scores, `fast`", "the script", Timed(wall, None), Timed(peer.seconds, None), remark
         )
 
-        with ProcessPoolExecutor(2, initializer=threadpool_limits, initargs=(1,)) as pool:
-            alone = max(pool.map(partial(_encode_alone, str(run)), [locations[::2], locations[1::2]]))
-        both = Timed(float(np.median(encoding)), None), Timed(alone, None)
-        yield row("its encode stage on two workers", "two bare processes", *both, "they store nothing")
+        workers, processes = (Timed(float(np.median(own)), None) for own in (encoding, alone))
+        yield row("its encode stage on two workers", "two plain processes", workers, processes, "")
 
         predict = "predict", run, locations[0], "--out", f"{scratch}/one"
         for name, arguments in ("`htvw --help`", ["--help"]), ("`htvw predict`, one photo", predict):

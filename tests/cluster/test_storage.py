@@ -6,12 +6,14 @@ import os
 import random
 import shutil
 
+import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import htvw_dask
 from htvw_dask import HtvwError
-from htvw_dask.io import files, retry
+from htvw_dask.errors import DamagedError
+from htvw_dask.io import files, retry, store
 from tests import small
 from tests.cluster.harness import published
 
@@ -154,3 +156,14 @@ def test_a_name_that_looks_like_a_pattern_removes_only_itself(folder):
         files.write_bytes(f"{location}/inner/file", b"")
     files.remove(folder)
     assert (files.tree(folder), list(files.tree(neighbour))) == ({}, ["inner/file"])
+
+
+def test_a_shared_object_is_read_once_and_again_when_it_changes(tmp_path):
+    url = str(tmp_path / "object")
+    store.write(url, {"centres": np.arange(3)})
+    assert store.read_shared(url) is store.read_shared(url)
+    store.write(url, {"centres": np.arange(1, 4)})
+    assert store.read_shared(url)["centres"].tolist() == [1, 2, 3]
+    store.drop(url)
+    with pytest.raises(DamagedError):
+        store.read_shared(url)
