@@ -26,7 +26,7 @@ from jobs.speed.timing import in_turns, photos, row, share_of_product
 
 N_PHOTOS, N_SAMPLED = 12, 110_000
 #: The cheaper search looks at this many principal components.
-CHEAPER_PCA = 64
+CHEAPER_PCA = 48
 WORDS = EncoderSpec("localized-soft", 1024, pooling="max", pyramid=((1, 1), (2, 2), (3, 1)))
 
 
