@@ -8,7 +8,7 @@ TORCH := $(shell sed -n "s/^torch==//p" constraints.txt)
 # The two test processes own the cores.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -ra
 
-.PHONY: demo install install-deep install-dev lint test test-deep test-system
+.PHONY: demo install install-deep install-dev lint test test-deep test-deploy test-system
 
 demo: install
 	$(BIN)/htvw demo --out runs/demo
@@ -23,6 +23,12 @@ test-system: install-dev
 # Real pretrained models. torch gets an environment of its own, so that the other targets stay free of it.
 test-deep: .venv-deep/.installed
 	.venv-deep/bin/python -m pytest -ra tests/model/test_real_model.py
+
+# Real containers, a kubelet and SLURM, as root. docs/guides/kubernetes.md lists what it needs.
+test-deploy: install-dev
+	$(BIN)/python -m tests.deploy.images
+	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" unshare --net --uts --pid --fork --mount-proc \
+		tini -- $(BIN)/python -m pytest -ra tests/deploy/test_real.py
 
 lint: install-dev
 	$(BIN)/ruff check .

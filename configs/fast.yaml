@@ -22,5 +22,3 @@ learner:
   feature_weights: given
   c: [0.5, 4]
   folds: 3
-resources:
-  descriptors_gb: 0

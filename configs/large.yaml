@@ -21,5 +21,3 @@ learner:
   c: [0.25, 1, 4]
   folds: 3
   max_rows: 5000  # with vectors this short, streaming is the quicker well before memory calls for it
-resources:
-  descriptors_gb: 0

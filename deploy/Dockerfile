@@ -1,6 +1,9 @@
 # One image for the scheduler, the workers and the job. From the repository's root:
 #   docker build -f deploy/Dockerfile -t htvw:0.2.0 .
-FROM python:3.11-slim-bookworm AS build
+#   docker build -f deploy/Dockerfile -t htvw:0.2.0-deep --build-arg EXTRAS=deep .
+# BASE is any Debian or Ubuntu whose `python` is 3.11 or newer, with venv.
+ARG BASE=python:3.11-slim-bookworm
+FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY configs configs
@@ -8,13 +11,16 @@ COPY htvw_dask htvw_dask
 # Bytecode is compiled now, because a read-only root file system cannot keep it later.
 RUN python -m venv /opt/htvw \
     && /opt/htvw/bin/pip install --no-cache-dir --compile --constraint constraints.txt '.[s3]'
+# torch comes with CUDA, unless one of the two pip settings leads to its CPU build.
+ARG EXTRAS PIP_EXTRA_INDEX_URL PIP_FIND_LINKS
+RUN [ -z "$EXTRAS" ] || /opt/htvw/bin/pip install --no-cache-dir --compile --constraint constraints.txt ".[$EXTRAS]"
 
-FROM python:3.11-slim-bookworm
+FROM ${BASE}
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends tini wordnet-base \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home --home-dir /tmp htvw \
-    && python -m compileall -q -x /test /usr/local/lib/python3.11
+    && python -m compileall -q -x /test "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/htvw /opt/htvw
 # numba compiles for the node's own CPU, so its cache is filled at run time.
 ENV PATH=/opt/htvw/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1

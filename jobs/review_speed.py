@@ -12,6 +12,7 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
@@ -21,6 +22,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import htvw_dask
+from jobs.scale_meter import peak_megabytes
 from jobs.scale_vectors import make_vectors
 
 CONCEPTS, N_EXAMPLES = [f"concept{number:02}" for number in (0, 4, 8, 12)], 8
@@ -40,7 +42,7 @@ def make_run(folder: Path, n_photos: int, n_dims: int) -> pd.DataFrame:
     return truth
 
 
-def time_pages(address: str, truth: pd.DataFrame) -> list[float]:
+def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> list[float]:
     """The first time is that of opening the page."""
 
     def call(name: str, **fields: Any) -> Any:
@@ -50,7 +52,7 @@ def time_pages(address: str, truth: pd.DataFrame) -> list[float]:
         with build_opener(ProxyHandler({})).open(request) as response:
             return json.load(response)
 
-    concept, times = CONCEPTS[1], []
+    times = []
     for _ in range(N_PAGES + 1):
         start = time.perf_counter()
         call("state", concept=concept)
@@ -58,8 +60,28 @@ def time_pages(address: str, truth: pd.DataFrame) -> list[float]:
         times.append(time.perf_counter() - start)
         for photo in photos:
             answer = {"paths": [photo["path"]], "concept": concept, "origin": photo["origin"]}
-            call("answer", answers=[answer | {"value": bool(truth.at[photo["path"], concept])}])
+            call("answer", answers=[answer | {"value": bool(shows(photo["path"]))}])
     return times
+
+
+def time_review(run: Path, concept: str, shows: Callable[[str], object]) -> float:
+    """Print the real server's figures, and return its median time for a page."""
+    command, began = (
+        [sys.executable, "-m", "htvw_dask", "review", str(run), "--no-browser"],
+        time.perf_counter(),
+    )
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        try:
+            url, starting = server.stdout.readline().strip(), time.perf_counter() - began
+            first, *pages = time_pages(url, concept, shows)
+            print(
+                f"review: first questions after {starting + first:.1f} s; {peak_megabytes(server.pid):,} MB"
+            )
+        finally:
+            server.kill()
+    print(f"next questions: median {np.median(pages):.3f} s, slowest {max(pages):.3f} s")
+    return float(np.median(pages))
 
 
 def time_peer(folder: Path, truth: pd.DataFrame) -> float:
@@ -79,14 +101,5 @@ if __name__ == "__main__":
     parser.add_argument("--dims", type=int, default=384)
     arguments = parser.parse_args()
     shown = make_run(arguments.folder, arguments.photos, arguments.dims)
-    command = [sys.executable, "-m", "htvw_dask", "review", str(arguments.folder / "run"), "--no-browser"]
-    began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout
-        url, starting = server.stdout.readline().strip(), time.perf_counter() - began
-        first, *pages = time_pages(url, shown)
-        peak = Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-        server.kill()
-    peer, median = time_peer(arguments.folder, shown), float(np.median(pages))
-    print(f"first questions after {starting + first:.1f} s; {int(peak) / 1e6:.2f} GB")
-    print(f"next: median {median:.3f} s, slowest {max(pages):.3f} s; peer {peer:.3f} s, {peer / median:.2f}×")
+    median = time_review(arguments.folder / "run", CONCEPTS[1], shown[CONCEPTS[1]].get)
+    print(f"peer: {(peer := time_peer(arguments.folder, shown)):.3f} s, {peer / median:.2f}×")

@@ -1,61 +1,76 @@
-"""Time the whole job on distinct crops of real photos.
+"""Run the whole job on an archive of small distinct crops, and review it.
 
-    python -m jobs.scale_photos DATA FOLDER 5000
+    python -m jobs.scale_photos DATA FOLDER 100000 [--kill-at SHARE]
 
-DATA holds mirflickr/ and scene15/. A crop of a MIRFLICKR photo inherits its labels, tags and split, and the
-crops of one photo share a fold. The crops of 15 Scenes are unlabelled. The smaller of two collections is
-the start of the larger. Run each size in a process of its own, so that peak memory is its own.
+DATA holds mirflickr/ and scene15/. Six kinds of scene have eight examples each, and all other crops are
+unlabelled. The smaller of two archives is the start of the larger. Whatever is there already is kept, so a
+stopped measurement resumes, and adds to the figures of its earlier parts.
 """
 
-import csv
-import hashlib
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
-from PIL import Image
+import pandas as pd
 
+from htvw_dask.arrays import Array
+from jobs.review_speed import time_review
 from jobs.scale_meter import measure, new_parser
 
-SIDE = 96
-#: The left and top of a crop, as shares of the room that it has to move in, and its share of the photo.
-SHIFTS, SIZES = (0, 0.5, 1), (0.5, 0.62, 0.75)
+SIDE, PART = 48, 1000
+CONCEPTS, N_EXAMPLES = ("coast", "forest", "highway", "kitchen", "mountain", "street"), 8
 
 
-def read_sources(data: Path) -> list[dict[str, str]]:
-    sources = []
-    for name in ("mirflickr", "scene15"):
-        with open(data / name / "collection.csv", newline="", encoding="utf-8") as stream:
-            for row in csv.DictReader(stream):
-                known = row if name == "mirflickr" else {"labels": "", "tags": "", "split": ""}
-                sources.append(known | {"path": str(data / name / row["path"])})
-    return [sources[number] for number in np.random.default_rng(0).permutation(len(sources))]
+def read_sources(data: Path) -> pd.DataFrame:
+    """Give each photo's path, and its kind of scene."""
+    tables = []
+    for name in ("scene15", "mirflickr"):
+        table = pd.read_csv(data / name / "collection.csv", keep_default_na=False)
+        kinds = table.labels.str.lower() if name == "scene15" else ""
+        tables.append(pd.DataFrame({"path": [data / name / path for path in table.path], "kind": kinds}))
+    return pd.concat(tables, ignore_index=True).sample(frac=1, random_state=0, ignore_index=True)
 
 
-def make_crops(data: Path, folder: Path, n_photos: int, *, keep_test: bool) -> Path:
-    """Go round the photos, each time with another of a photo's 27 windows. Returns the table."""
-    sources, table = read_sources(data), folder / f"crops-{n_photos}.csv"
-    windows = [(x, y, size) for x in SHIFTS for y in SHIFTS for size in SIZES]
-    (folder / "crops").mkdir(parents=True, exist_ok=True)
-    with open(table, "w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, ["path", "labels", "tags", "split", "group"])
-        writer.writeheader()
-        number, seen = -1, set[bytes]()
-        while len(seen) < n_photos:
-            turn, source = divmod(number := number + 1, len(sources))
-            crop = folder / "crops" / f"{number}.jpg"
-            if not crop.exists():
-                x, y, size = windows[np.random.default_rng(source).permutation(len(windows))[turn]]
-                with Image.open(sources[source]["path"]) as photo:
-                    side = size * min(photo.size)
-                    left, top = x * (photo.width - side), y * (photo.height - side)
-                    photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side)).save(
-                        crop, quality=90
-                    )
-            if (digest := hashlib.sha256(crop.read_bytes()).digest()) not in seen:
-                seen.add(digest)
-                row = sources[source] | {"path": f"crops/{crop.name}", "group": source}
-                writer.writerow(row if keep_test else row | {"split": ""})
-    return table
+@cache
+def small_photo(path: Path) -> Array:
+    photo = np.asarray(cv2.imread(str(path)))
+    return cv2.resize(
+        photo, None, fx=(scale := 128 / min(photo.shape[:2])), fy=scale, interpolation=cv2.INTER_AREA
+    )
+
+
+def save_crop(source: Path, file: str, draws: Any) -> None:
+    """Three numbers from 0 to 1 choose the crop's size and its place."""
+    photo, side = small_photo(source), round(40 + 80 * draws[0])
+    top, left = (round(share * (room - side)) for share, room in zip(draws[1:], photo.shape, strict=False))
+    cv2.imwrite(file, cv2.resize(photo[top : top + side, left : left + side], (SIDE, SIDE)))
+
+
+def make_archive(sources: pd.DataFrame, folder: Path, n_photos: int) -> Path:
+    """Crop number n is of source n, round and round. An archive links to parts that all archives share."""
+    archive, paths = folder / f"archive-{n_photos}", list(sources.path)
+    (archive / "unlabelled").mkdir(parents=True, exist_ok=True)
+    for part in range(n_photos // PART):
+        if not (made := folder / "parts" / str(part)).exists():
+            (draft := made.with_suffix(".new")).mkdir(parents=True, exist_ok=True)
+            for number, draws in enumerate(
+                np.random.default_rng(part).random((PART, 3)).tolist(), part * PART
+            ):
+                save_crop(paths[number % len(paths)], f"{draft}/{number}.jpg", draws)
+            draft.rename(made)
+        if not (link := archive / "unlabelled" / made.name).exists():
+            link.symlink_to(made.absolute())
+    for concept in CONCEPTS:
+        if not (archive / concept).exists():
+            (archive / concept).mkdir()
+            for source in sources.index[sources.kind == concept][:N_EXAMPLES]:
+                draws = np.random.default_rng(source).random(3)
+                save_crop(paths[source], f"{archive}/{concept}/{source}.jpg", draws)
+    return archive
 
 
 if __name__ == "__main__":
@@ -64,7 +79,13 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("n_photos", type=int)
     parser.add_argument("--config", default="large")
-    parser.add_argument("--no-test", action="store_true", help="train on the test split's crops too")
+    parser.add_argument("--kill-at", type=float, help="kill the job when this share of its photos is encoded")
     arguments = parser.parse_args()
-    crops = make_crops(arguments.data, arguments.folder, arguments.n_photos, keep_test=not arguments.no_test)
-    measure(crops, arguments.folder / f"run-{arguments.n_photos}", arguments.config, arguments.set)
+    known, run = read_sources(arguments.data), arguments.folder / f"run-{arguments.n_photos}"
+    job = [str(make_archive(known, arguments.folder, arguments.n_photos)), f"--config={arguments.config}"]
+    job += [f"--set={pair}" for pair in arguments.set]
+    subprocess.run(
+        [sys.executable, "-m", "htvw_dask", "run", *job, f"--out={run}", "--workers=2", "--dry-run"]
+    )
+    measure(job, run, arguments.kill_at)
+    time_review(run, CONCEPTS[1], lambda path: known.kind[int(Path(path).stem) % len(known)] == CONCEPTS[1])

@@ -7,6 +7,7 @@ with noise added. A concept is a noisy half-space of the 24 that holds 1% to 30%
 the points are labelled, and a hundredth are the test split. Every other setting has its default.
 """
 
+import json
 from itertools import compress
 from pathlib import Path
 from statistics import NormalDist
@@ -60,4 +61,6 @@ if __name__ == "__main__":
     )
     recipe = {"kind": "vectors", "file": str(vectors.absolute())}
     config = {"features": {f"own{number}": recipe for number in range(arguments.features)}}
-    measure(collection, arguments.folder / "run", config, arguments.set)
+    (settings := arguments.folder / "settings.yaml").write_text(json.dumps(config))
+    job = [str(collection), f"--config={settings}", *(f"--set={pair}" for pair in arguments.set)]
+    measure(job, arguments.folder / "run")

@@ -21,6 +21,11 @@ storage:
     endpoint: "" # empty for AWS
     region: ""
 
+# For the presets `deep` and `deep-text`, which need the image with the extra `deep`.
+models:
+  claim: "" # an existing ReadWriteMany claim that keeps downloaded models; if empty, each pod fetches its own
+  offline: false # only read the claim, and never ask the Hub
+
 tls:
   secret: "" # an existing Secret with ca.crt, tls.crt and tls.key; if empty, the chart makes one
 
@@ -31,11 +36,16 @@ networkPolicy:
 workers:
   replicas: 4
   memory: 4Gi
+  gpus: 0 # for each worker; one is all that it can use
+  gpuResource: nvidia.com/gpu
 scheduler:
   memory: 2Gi
 job:
   memory: 4Gi
   retries: 6 # each resumes where the last one stopped
+
+# The share of a core that each pod reserves. It may always use a whole one.
+cpuRequest: 1
 
 # Whom the pods run as. They must be able to read the photos, and to make or write run.out.
 user: 10001

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from htvw_dask.collection.finding import PhotoFinder, locate
 from htvw_dask.collection.omissions import omission
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Collection, Row, merged, tidy
 from htvw_dask.collection.source import Source
 from htvw_dask.collection.splits import as_split, part_named, split_name
 from htvw_dask.errors import InputError
+from htvw_dask.packed import hashes_of
 
 
 class Annotation(NamedTuple):
@@ -51,8 +55,8 @@ def from_annotations(
 
 def with_photos(collection: Collection, finder: PhotoFinder, found: Sequence[str]) -> Collection:
     """Add what the finder learned: where the photos lie, which it saw besides, or that it found none."""
-    rows, top = collection.rows, finder.searched + "/"
-    if len({row.path for row in rows}) < len(rows):  # one name in several folders
+    rows, top = RowTable.of(collection.rows), finder.searched + "/"
+    if len(np.unique(hashes_of(rows.paths))) < len(rows):  # one name in several folders
         collection.rows = [replace(row, path=row.location.removeprefix(top)) for row in rows]
     if rows and not any(found):
         collection.why_no_photos = (
@@ -78,12 +82,13 @@ def with_splits(collection: Collection, finder: PhotoFinder) -> Collection:
     top = finder.searched + "/"
     *_, folder, file_name = ["", *finder.label_file.split("/")]
     of_file = split_name(file_name).part or part_named(folder)
-    for at, row in enumerate(collection.rows):
+    collection.rows = rows = list(collection.rows)
+    for at, row in enumerate(rows):
         folders = row.location.removeprefix(top).split("/")[:-1] if row.location.startswith(top) else []
         labels = set(map(str.casefold, row.positives))  # train/a.jpg may show a train
         parts = (part_named(name) for name in folders if name.casefold() not in labels)
         split = row.split or as_split(next(filter(None, parts), of_file))
         if split != row.split and (row.labelled or split == "test"):
-            collection.rows[at] = replace(row, split=split)
+            rows[at] = replace(row, split=split)
     collection.splits_inferred = True
     return collection

@@ -9,7 +9,8 @@ from functools import cache
 
 from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN
 from htvw_dask.collection.cells import restore
-from htvw_dask.collection.rows import Collection, Row, concepts_of, fold, names_in, with_one_spelling
+from htvw_dask.collection.row_table import RowTable
+from htvw_dask.collection.rows import Collection, concepts_of, fold, names_in, one_spelling
 from htvw_dask.collection.sheets import Sheet, number_in, read_sheet, text
 from htvw_dask.storage import files
 
@@ -24,7 +25,7 @@ def apply_judgements(collection: Collection, tables: Sequence[str], *, exclusive
     """Lay judgements over a collection, and a later table over an earlier one. No row changes its split."""
     if not tables:
         return collection
-    rows = list(collection.rows)
+    rows = RowTable.of(collection.rows)
     find = _finder(rows)
     judgements: Judgements = {}
     notices = list(collection.notices)
@@ -33,10 +34,11 @@ def apply_judgements(collection: Collection, tables: Sequence[str], *, exclusive
         judgements |= _read(sheet, find)
         notices += sheet.notices
 
-    known = {fold(name): name for name in concepts_of(row for row in rows if row.split != "test")}
+    known = {fold(name): name for name in concepts_of(rows.stated[~rows.is_test])}
     by_row: dict[int, dict[str, tuple[str, int]]] = defaultdict(dict)
     for (position, key), (name, value) in judgements.items():
         by_row[position][key] = known.get(key, name), value
+    changed = {}
     for position, judged in by_row.items():
         row = rows[position]
         positives, negatives, unknowns = (
@@ -50,9 +52,10 @@ def apply_judgements(collection: Collection, tables: Sequence[str], *, exclusive
             row, positives=positives, negatives=negatives, unknowns=unknowns, judged=frozenset(judged)
         )
         # A judgement on a labelled photo corrects an example. On any other it is an answer.
-        rows[position] = row if row.listed else replace(row, asked=row.judged)
+        changed[position] = row if row.listed else replace(row, asked=row.judged)
 
-    rows = with_one_spelling(rows)
+    rows = rows.with_labels(changed)
+    rows = rows.restated(one_spelling(rows.stated))
     judged_rows = (rows[position] for position in by_row if rows[position].split != "test")
     if known and (new := [name for name in concepts_of(judged_rows) if fold(name) not in known]):
         notices.append(f"the judgements add concepts that the collection does not have: {new}")
@@ -63,9 +66,8 @@ def _loose(path: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/"))
 
 
-def _finder(rows: Sequence[Row]) -> Callable[[str], list[int]]:
+def _finder(rows: RowTable) -> Callable[[str], list[int]]:
     """Find rows by their path as in scores.csv or, failing that, by another spelling of it."""
-    exact = {row.path: position for position, row in enumerate(rows)}
 
     @cache
     def loose() -> dict[str, list[int]]:
@@ -75,7 +77,7 @@ def _finder(rows: Sequence[Row]) -> Callable[[str], list[int]]:
                 index[key].append(position)
         return index
 
-    return lambda path: [exact[path]] if path in exact else loose().get(_loose(path), [])
+    return lambda path: loose().get(_loose(path), []) if (at := rows.paths.find(path)) is None else [at]
 
 
 def _read(sheet: Sheet, find: Callable[[str], list[int]]) -> Judgements:

@@ -4,9 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import compress
 
+import numpy as np
+
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Row
 from htvw_dask.errors import InputError
+from htvw_dask.packed import Texts, hashes_of
 from htvw_dask.storage import files
 
 #: A loss is sudden from this share and number of photos on, or when it is total.
@@ -19,8 +24,9 @@ _UNLISTED = "it is no longer in its folder"
 class EarlierPhotos:
     """The photos that the last result scored."""
 
-    #: By path, the concepts that each was an example of.
-    given: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    paths: Texts = field(default_factory=lambda: Texts.of(()))
+    #: By their places in `paths`, the examples and their concepts.
+    given: Mapping[int, Sequence[str]] = field(default_factory=dict)
     #: Whether they came from listing the same folder as now. A row leaves a table on purpose.
     same_folder: bool = False
 
@@ -30,27 +36,31 @@ class EarlierPhotos:
         try:
             yield
         except InputError as error:
-            if self.given and not files.children(collection):
+            if self.paths and not files.children(collection):
                 raise InputError(f"{error}. {_LIKELY_CAUSE}") from error
             raise
 
     def check(self, rows: Sequence[Row], reasons: Sequence[str]) -> None:
         """Refuse a sudden loss among all photos, or among one concept's examples. `reasons` is by row."""
-        now = {row.path: reason for row, reason in zip(rows, reasons, strict=True)}
-        lost = {path: now[path] for path in self.given if now.get(path)}
+        if not self.paths:
+            return
+        now = RowTable.of(rows).paths
+        skipped = dict(zip(compress(now, reasons), filter(None, reasons), strict=True))
+        lost = {at: skipped[path] for at, path in enumerate(self.paths if skipped else ()) if path in skipped}
         # A moved photo is still there, and a folder without any of its old photos is a new batch.
-        n_vanished = len(self.given) - len(now)
-        if self.same_folder and n_vanished > 0 and not now.keys().isdisjoint(self.given):
-            lost |= dict.fromkeys([path for path in self.given if path not in now][:n_vanished], _UNLISTED)
-        groups = defaultdict(list, {"photos": list(self.given)})
-        for path, concepts in self.given.items() if lost else ():
+        n_vanished = len(self.paths) - len(rows)
+        if self.same_folder and n_vanished > 0:
+            stayed = np.isin(hashes_of(self.paths), hashes_of(now))
+            lost |= dict.fromkeys(np.flatnonzero(~stayed)[: n_vanished * stayed.any()].tolist(), _UNLISTED)
+        examples = defaultdict(list)
+        for at, concepts in self.given.items() if lost else ():
             for concept in concepts:
-                groups[f"examples of {concept}"].append(path)
-        for name, paths in groups.items():
-            gone = [path for path in paths if path in lost]
+                examples[f"examples of {concept}"].append(at)
+        for name, paths in {"photos": range(len(self.paths)), **examples}.items():
+            gone = [at for at in paths if at in lost]
             if gone and len(gone) >= min(max(SUDDEN_COUNT, SUDDEN_SHARE * len(paths)), len(paths)):
-                reason = Counter(lost[path] for path in gone).most_common(1)[0][0]
-                example = next(path for path in gone if lost[path] == reason)
+                reason = Counter(lost[at] for at in gone).most_common(1)[0][0]
+                example = self.paths[next(at for at in gone if lost[at] == reason)]
                 raise InputError(
                     f"{len(gone):,} of the last result's {len(paths):,} {name} cannot be used now, such as "
                     f"{example}: {reason}. {_LIKELY_CAUSE}; to go on without them, add --allow-missing"

@@ -5,14 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
+
 from htvw_dask.collection.columns import shown
 from htvw_dask.collection.label_files import label_files, with_label_files
-from htvw_dask.collection.listing import is_photo, list_files, raw_twins
+from htvw_dask.collection.listing import is_photo, is_raw, list_files, raw_twins
 from htvw_dask.collection.omissions import TWINS, omission, omissions
 from htvw_dask.collection.readers import READERS, folders, read_source
-from htvw_dask.collection.rows import Collection, Row, concepts_of, merged, with_one_spelling
+from htvw_dask.collection.row_table import RowTable
+from htvw_dask.collection.rows import Collection, Row, concepts_of, merged, one_spelling
 from htvw_dask.collection.source import Source
 from htvw_dask.errors import InputError
+from htvw_dask.packed import hashes_of
 from htvw_dask.settings.schema import TableSettings
 from htvw_dask.storage import archives, files
 
@@ -51,18 +55,20 @@ def read_collection(
     if not found.rows:
         raise InputError("; ".join([f"{source} holds no photos", *_left_out(found), *found.notices]))
 
-    _merge_twins(found)
+    found.rows = rows = _merge_twins(RowTable.of(found.rows), found.left_out)
     if labels_from == "none":
-        found.rows = [row.without_labels() for row in found.rows]
-    elif found.splits_inferred and not any(row.positives for row in found.rows if row.split != "test"):
-        _train_on_test(found)
+        found.rows = rows.restated(Row.without_labels)
+    elif found.splits_inferred and {row.split for row in rows.stated if row.positives} == {"test"}:
+        found.rows = rows.restated(lambda row: replace(row, split="") if row.split == "test" else row)
+        found.notices.append("only the test split has labels, so it is used for training")
     if "keywords" in (labels_from, tags_from):
         from htvw_dask.collection.keywords import add_as_labels, add_as_tags
 
         found = (
             add_as_labels(found, twins, keywords) if labels_from == "keywords" else add_as_tags(found, twins)
         )
-    found.rows = with_one_spelling(found.rows)
+    rows = RowTable.of(found.rows)
+    found.rows = rows.restated(one_spelling(rows.stated))
     found.notices = [*_left_out(found), *found.notices]
     if found.why_no_photos and found.has_plain_paths:
         found.notices.append(found.why_no_photos)
@@ -99,37 +105,30 @@ def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, di
             )
         else:
             found = with_label_files(folder, found, names)
+    found.rows = rows = RowTable.of(found.rows)
     photos = [name for name in listing.names if is_photo(name)]
-    named = {row.location for row in found.rows}
-    twins = {
-        raw: twin for raw, twin in raw_twins(photos).items() if files.join(folder.location, raw) not in named
-    }
-    unlisted = [
-        name for name in photos if name not in twins and files.join(folder.location, name) not in named
-    ]
+    places = hashes_of(files.join(folder.location, name) for name in photos)
+    unnamed = [photos[at] for at in np.flatnonzero(~np.isin(places, hashes_of(rows.locations())))]
+    all_twins = raw_twins(photos)
+    twins = {raw: all_twins[raw] for raw in unnamed if raw in all_twins}
+    unlisted = [name for name in unnamed if name not in twins]
     found.left_out = omissions(listing, list(twins), unlisted)
     return found, {
         files.join(folder.location, twin): files.join(folder.location, raw) for raw, twin in twins.items()
     }
 
 
-def _merge_twins(collection: Collection) -> None:
+def _merge_twins(rows: RowTable, left_out: list[str]) -> RowTable:
     """Make one row of a raw file and its JPEG, where a table names both."""
-    if not (twins := raw_twins([row.location for row in collection.rows])):
-        return
-    raws = {twins[row.location]: row for row in collection.rows if row.location in twins}
-    collection.rows = [
+    if not (twins := any(map(is_raw, rows.names)) and raw_twins(list(rows.locations()))):
+        return rows
+    raws = {twins[row.location]: row for row in rows if row.location in twins}
+    left_out.append(omission([row.path for row in raws.values()], TWINS))
+    return RowTable.of(
         merged(row, raws[row.location]) if row.location in raws else row
-        for row in collection.rows
+        for row in rows
         if row.location not in twins
-    ]
-    collection.left_out.append(omission([row.path for row in raws.values()], TWINS))
-
-
-def _train_on_test(collection: Collection) -> None:
-    if any(row.positives for row in collection.rows):
-        collection.rows = [replace(row, split="") if row.split == "test" else row for row in collection.rows]
-        collection.notices.append("only the test split has labels, so it is used for training")
+    )
 
 
 def _left_out(collection: Collection) -> list[str]:
@@ -137,7 +136,7 @@ def _left_out(collection: Collection) -> list[str]:
 
 
 def _summary(source: str, collection: Collection) -> str:
-    rows = collection.rows
+    rows = RowTable.of(collection.rows).stated
     counts = [f"{len(rows):,} photo(s)"]
     if n_labelled := sum(row.labelled for row in rows):
         counts.append(f"{n_labelled:,} labelled with {len(concepts_of(rows)):,} concept(s)")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
@@ -12,6 +12,7 @@ import numpy as np
 
 from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.errors import InputError
+from htvw_dask.packed import Coded
 
 Split = Literal["", "train", "test"]
 
@@ -57,7 +58,8 @@ class Row:
 
 @dataclass
 class Collection:
-    rows: list[Row]
+    #: A RowTable, once the collection is read.
+    rows: Sequence[Row]
     notices: list[str] = field(default_factory=list)
     #: How the input was read, as in "a COCO export".
     form: str = ""
@@ -136,8 +138,8 @@ def _spellings(rows: Iterable[Row]) -> dict[str, str]:
     return chosen
 
 
-def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
-    """Spell each concept one way. Test rows have a say only in concepts that no other row mentions."""
+def one_spelling(rows: Sequence[Row]) -> Callable[[Row], Row]:
+    """Make the rule that spells each concept one way. Test rows decide only what no other row mentions."""
     chosen = _spellings(row for row in rows if row.split == "test")
     chosen |= _spellings(row for row in rows if row.split != "test")
 
@@ -145,12 +147,12 @@ def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
     def respell(names: frozenset[str]) -> frozenset[str]:
         return frozenset(chosen[fold(name)] for name in names)
 
-    result = []
-    for row in rows:
-        new = respell(row.positives), respell(row.negatives), respell(row.unknowns)
-        same = new == (row.positives, row.negatives, row.unknowns)
-        result.append(row if same else replace(row, positives=new[0], negatives=new[1], unknowns=new[2]))
-    return result
+    return lambda row: replace(
+        row,
+        positives=respell(row.positives),
+        negatives=respell(row.negatives),
+        unknowns=respell(row.unknowns),
+    )
 
 
 def concepts_of(rows: Iterable[Row]) -> list[str]:
@@ -162,6 +164,8 @@ def label_matrix(
     rows: Sequence[Row], concepts: Sequence[str], missing: Literal["negative", "unknown"]
 ) -> Array:
     """Return POSITIVE, NEGATIVE or UNKNOWN, int8 (n_rows, n_concepts). Names match in any case."""
+    if isinstance(rows, Coded):
+        return label_matrix(rows.values, concepts, missing)[rows.codes]
     columns = {fold(concept): column for column, concept in enumerate(concepts)}
     column_of = cache(lambda name: columns.get(fold(name)))
     # Many rows say the same, so each distinct statement is filled in once.
@@ -182,5 +186,7 @@ def label_matrix(
 
 def open_labels(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
     """Mark, (n_rows, n_concepts), the labels that are left to be predicted."""
+    if isinstance(rows, Coded):
+        return open_labels(rows.values, concepts)[rows.codes]
     stated = [replace(row, listed=False) if row.incomplete else row for row in rows]
     return np.asarray(label_matrix(stated, concepts, "negative") == UNKNOWN)

@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import math
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from typing import Any
 
+from htvw_dask.arrays import Array
 from htvw_dask.collection.cells import restore
 from htvw_dask.collection.documents import expecting
 from htvw_dask.collection.headers import HEADER_ROWS, Header, guessed_header, is_photo_column, named_header
@@ -16,6 +18,7 @@ from htvw_dask.collection.json_tables import records_in
 from htvw_dask.collection.listing import is_photo
 from htvw_dask.collection.rows import fold, tidy
 from htvw_dask.errors import InputError
+from htvw_dask.packed import Column, Texts
 from htvw_dask.storage import archives, files
 
 Records = Iterator[tuple[int, list[str]]]
@@ -73,18 +76,39 @@ class Sheet:
         return self.header[0] in cells[0] and _header(cells) == self.header
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
+class Cells(Column[list[str]]):
+    """Rows of one width. All their cells stand end to end."""
+
+    texts: Texts
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.texts) // self.width
+
+    def column(self, position: int) -> Texts:
+        return self.texts.take(slice(position, None, self.width))
+
+    def entries(self, span: slice) -> Iterable[list[str]]:
+        return map(list, zip(*(self.column(at).entries(span) for at in range(self.width)), strict=True))
+
+    def take(self, at: Array | slice) -> "Cells":
+        spans = (part.reshape(-1, self.width)[at].ravel() for part in (self.texts.starts, self.texts.lengths))
+        return Cells(Texts(self.texts.data, *spans), self.width)
+
+
+@dataclass(kw_only=True)
 class Table(Sheet):
     """A sheet that is read whole, so that its columns can be looked at."""
 
-    numbers: list[int] = field(default_factory=list)
-    cells: list[list[str]] = field(default_factory=list)
+    numbers: "array[int]"
+    cells: Cells
 
-    def texts(self, position: int) -> list[str]:
-        return [text(cells[position]) for cells in self.cells]
+    def texts(self, position: int) -> Iterator[str]:
+        return map(text, self.cells.column(position))
 
     def distinct(self, position: int) -> set[str]:
-        return set(map(text, {cells[position] for cells in self.cells}))
+        return set(map(text, set(self.cells.column(position))))
 
     def first_with(self, position: int, test: Callable[[str], object]) -> tuple[int, str] | None:
         """Return the number and the text of the first row whose cell in this column passes a test."""
@@ -137,11 +161,15 @@ def read_table(location: str, photo_column: str, document: Any = None) -> Table:
             f"{location}: holds no table of photos; "
             "give a row for each photo, under a header such as path,labels"
         )
-    table = Table(location, sheet.header, iter(()), sheet.notices)
-    for number, cells in sheet.rows():
-        table.numbers.append(number)
-        table.cells.append(cells)
-    return table
+    numbers = array("q")
+
+    def all_cells(rows: Records) -> Iterator[str]:
+        for number, cells in rows:
+            numbers.append(number)
+            yield from cells
+
+    cells = Cells(Texts.of(all_cells(sheet.rows())), len(sheet.header))
+    return Table(location, sheet.header, iter(()), sheet.notices, numbers=numbers, cells=cells)
 
 
 def _open(location: str, find_header: HeaderFinder) -> Sheet | None:

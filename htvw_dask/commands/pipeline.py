@@ -13,6 +13,9 @@ from htvw_dask.settings.loading import Config, Overrides, load_settings
 if TYPE_CHECKING:
     from htvw_dask.model.result import Result
 
+#: The workers must find a few of so many photos, spread over the collection.
+MAX_PROBED = 10_000
+
 
 def run(
     collection: str | os.PathLike[str],
@@ -85,6 +88,7 @@ def run_steps(
     with reserve(scheduler, workers, "htvw_dask.steps.publish") as reserved:
         from htvw_dask.collection.answers import Answers
         from htvw_dask.collection.reading import is_listed
+        from htvw_dask.collection.row_table import RowTable
         from htvw_dask.commands.preflight import read_inputs
         from htvw_dask.commands.upkeep import drop_unused
         from htvw_dask.execution.cluster import open_cluster
@@ -111,10 +115,11 @@ def run_steps(
         settings, found, checks = read_inputs(
             collection, tables, out, settings, journal, allow_missing=allow_missing, index_only=index_only
         )
-        rows, places = found.rows, list(map(files.absolute, tables))
+        rows, places = RowTable.of(found.rows), list(map(files.absolute, tables))
         job = Job(files.absolute(collection), settings.as_json(), places, os.getcwd(), index_only)
         with claimed(out, journal.notice) as claim, open_cluster(reserved, workers, journal) as runner:
-            photos = [row.location for row in rows] if reads_photos(settings) else []
+            some = slice(None, None, len(rows) // MAX_PROBED + 1)
+            photos = list(rows.locations(some)) if reads_photos(settings) else []
             runner.require(photos=photos, claim=claim.location)
             opened = OpenedRun(out, settings, journal, runner)
 

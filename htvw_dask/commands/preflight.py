@@ -11,7 +11,8 @@ from htvw_dask.collection.judgements import apply_judgements
 from htvw_dask.collection.listing import is_photo, list_files
 from htvw_dask.collection.losses import EarlierPhotos
 from htvw_dask.collection.reading import read_collection
-from htvw_dask.collection.rows import Collection, Row, concepts_of, fold, names_in
+from htvw_dask.collection.row_table import RowTable
+from htvw_dask.collection.rows import Collection, concepts_of, fold, names_in
 from htvw_dask.errors import InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.exports.tables import earlier_photos
@@ -55,18 +56,17 @@ def _check_nothing_hidden(collection: str, folder: OutputFolder, journal: Journa
         journal.notice(f"the run folder holds {photos}; they are left out")
 
 
-def _with_new_concepts(rows: list[Row], names: Mapping[str, str]) -> list[Row]:
+def _with_new_concepts(rows: RowTable, names: Mapping[str, str]) -> RowTable:
     """Whoever labelled the collection did not think of a concept that it never names, so that is unknown."""
-    for is_test in (True, False) if names else ():
-        known = set(map(fold, concepts_of(row for row in rows if is_test or row.split != "test")))
-        if new := frozenset(name for name in names if fold(name) not in known):
-            rows = [
-                replace(row, unknowns=row.unknowns | new)
-                if row.listed and (row.split == "test") == is_test
-                else row
-                for row in rows
-            ]
-    return rows
+    if not names:
+        return rows
+    new = {}
+    for is_test, stated in (True, rows.stated), (False, rows.stated[~rows.is_test]):
+        known = set(map(fold, concepts_of(stated)))
+        new[is_test] = frozenset(name for name in names if fold(name) not in known)
+    return rows.restated(
+        lambda row: replace(row, unknowns=row.unknowns | new[row.split == "test"]) if row.listed else row
+    )
 
 
 def read_inputs(
@@ -104,8 +104,8 @@ def read_inputs(
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
     found = apply_judgements(found, tables, exclusive=settings.labels.exclusive)
-    found = replace(found, rows=_with_new_concepts(found.rows, settings.descriptions))
-    training_rows = [row for row in found.rows if row.split != "test"]
+    found.rows = rows = _with_new_concepts(RowTable.of(found.rows), settings.descriptions)
+    training_rows = rows.stated[~rows.is_test]
     if found.why_no_labels and needs_labels and not any(row.positives for row in training_rows):
         raise InputError(found.why_no_labels)
     journal.tell(found.summary)
@@ -113,7 +113,7 @@ def read_inputs(
         journal.notice(text)
     if needs_labels:
         trainable(training_rows, settings)
-    if all(map(settings.needs_tags, settings.features)) and not any(row.tags for row in training_rows):
+    if all(map(settings.needs_tags, settings.features)) and not any(rows.tags[~rows.is_test]):
         used = ", ".join(name for name, recipe in settings.features.items() if recipe.weight)
         raise InputError(f"nothing can be trained: the features {used} need tags, and no photo has any")
     for name, feature in settings.features_of(UserVectors).items():

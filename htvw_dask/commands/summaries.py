@@ -52,6 +52,16 @@ def _suggest_a_model(result: "Result") -> None:
         print(f"a pretrained model is far more accurate: `make install-deep`, then add --config {preset}")
 
 
+def _print_size(run: str) -> None:
+    from rich.filesize import decimal
+
+    from htvw_dask.commands.upkeep import survey
+
+    sizes = survey(run).sizes
+    freed = decimal(sizes["unused"]) if sizes["unused"] else "nothing"
+    print(f"size: {decimal(sizes.total())}, of which `htvw clean` would free {freed}")
+
+
 def print_json(fields: Mapping[str, Any], *, ok: bool = True) -> None:
     print(json.dumps({"ok": ok, **fields}))
 
@@ -77,6 +87,8 @@ def summarise(result: "Result", *, as_json: bool = False) -> None:
             remark = "  (among the labelled photos only)" if key == "cross_validation" else ""
             print(f"{name + ':':<18}{_figures(result.metrics[key])}{remark}")
     print(f"{'results' if result.concepts else 'index'}: {result.folder}")
+    if result.metrics or not result.concepts:
+        _print_size(result.folder)
     if result.metrics:
         print(f"report: {result.folder}/report.html")
     if not result.concepts:

@@ -29,7 +29,7 @@ def export(run: str, out: str) -> ExportSummary:
 
     def parts() -> Iterator[pa.Table]:
         for block in opened.ranges(len(rows), 16 * sum(matrix.n_dims for matrix in matrices.values()), 1):
-            columns = {"path": as_text(index.rows[row].path for row in rows[block])}
+            columns = {"path": as_text(index.rows.paths[rows[block]])}
             for name, matrix in matrices.items():
                 values = dense(matrix.take(items[rows[block]])).astype(np.float32).ravel()
                 columns[name if name != "path" else "path (feature)"] = pa.FixedSizeListArray.from_arrays(

@@ -17,7 +17,6 @@ from htvw_dask.estimators.parameters import as_settings
 from htvw_dask.learning import archive_fits
 from htvw_dask.learning.archive_fits import Known
 from htvw_dask.learning.calibration import cuts_at, sigmoid
-from htvw_dask.learning.finds import GIVEN
 from htvw_dask.learning.folds import assign_folds, merge_groups
 from htvw_dask.learning.heads import Head
 from htvw_dask.learning.inputs import Inputs, LearnerSpec
@@ -64,7 +63,7 @@ def _learn_in_archive(
     head, held_out = archive_fits.assemble(inputs, known, [archive_fits.fit(inputs, known)])
     values = head.logits({"rows": _scaled(X, offset, scale)})
     values[sample] = held_out
-    head = calibrate(head, estimate_finds(values, labels, np.full_like(labels, GIVEN)))
+    head = calibrate(head, estimate_finds(values, labels))
     if learner.precision is not None:
         cuts = cuts_at(head.arrays["precision_cuts"], learner.precision)
         if np.isnan(cuts).any():

@@ -7,7 +7,7 @@ import platform
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -41,6 +41,8 @@ from htvw_dask.storage.files import is_readable, join, tree
 MAX_CRASHES = 3
 #: How many photos each worker must find before the job starts.
 N_PROBES = 8
+#: The client and the scheduler hold only a wave of tasks with photos. It has at least this many of each.
+WAVE_PHOTOS, WAVE_TASKS_A_WORKER = 50_000, 8
 _LOST = object()
 
 
@@ -132,7 +134,8 @@ class ClusterRunner(Runner):
         ticket, first = uuid.uuid4().hex, tasks[0]
         if graph and isinstance(first, PhotoTask):
             on_batch = partial(worker_side.perform_on, first.on([]), ticket, self._requirements)
-            return list(self.client.compute(list(graph(_by_value(first.name, on_batch)).to_delayed())))
+            parts = graph([task.arguments[0] for task in tasks], _by_value(first.name, on_batch))
+            return list(self.client.compute(list(parts.to_delayed())))
         perform = _by_value(first.name, partial(worker_side.perform_pickled, self._requirements, suspect))
         pickled = [cloudpickle.dumps((task, f"{ticket}-{number}")) for number, task in enumerate(tasks)]
         return list(self.client.map(perform, pickled, pure=False))
@@ -180,10 +183,23 @@ class ClusterRunner(Runner):
                 results[number] = self._alone(tasks[number]) if result is _LOST else result
         return results
 
-    def run(self, tasks: Sequence[Task], graph: PhotoGraph | None = None) -> list[Any]:
-        self._journal.expect(len(tasks))
+    def _wave(self, tasks: Iterator[Task]) -> list[Task]:
+        wave, n_photos, least = [], 0, 0
+        for task in tasks:
+            wave.append(task)
+            n_photos += len(task.photos) if isinstance(task, PhotoTask) else 0
+            if n_photos >= WAVE_PHOTOS:
+                least = least or WAVE_TASKS_A_WORKER * len(self.client.nthreads())
+                if len(wave) >= least:
+                    break
+        return wave
+
+    def stream(self, tasks: Iterable[Task], n_tasks: int, graph: PhotoGraph | None = None) -> Iterator[Any]:
+        self._journal.expect(n_tasks)
+        remaining = iter(tasks)
         try:
-            return self._run(tasks, graph) if tasks else []
+            while wave := self._wave(remaining):
+                yield from self._run(wave, graph)
         except HtvwError:
             raise
         except Exception as error:

@@ -1,6 +1,6 @@
 """A unit of work, and what it takes to run a list of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,8 +9,8 @@ from htvw_dask.arrays import Array
 from htvw_dask.errors import HtvwError
 from htvw_dask.execution.progress import Journal
 
-#: Builds a Dask bag or array of batches of photos, and maps the function that it is given over the batches.
-PhotoGraph = Callable[[Callable[[Any], Any]], Any]
+#: Builds a Dask bag or array of batches of photos, and maps a function over the batches.
+PhotoGraph = Callable[[Sequence[Sequence["PhotoFile"]], Callable[[Any], Any]], Any]
 
 
 class ProcessDiedError(Exception):
@@ -80,14 +80,16 @@ class Runner:
     ) -> None:
         """Refuse workers that do not see what this process sees."""
 
-    def run(self, tasks: Sequence[Task], graph: PhotoGraph | None = None) -> list[Any]:
-        """Return each task's result, in order.
+    def run(self, tasks: Sequence[Task]) -> list[Any]:
+        """Return each task's result, in order."""
+        return list(self.stream(tasks, len(tasks)))
 
-        PhotoTasks that differ only in their photos may come with a `graph`, which has a part for each.
+    def stream(self, tasks: Iterable[Task], n_tasks: int, graph: PhotoGraph | None = None) -> Iterator[Any]:
+        """Yield the results in order, and take the tasks only as they are needed.
+
+        PhotoTasks that differ only in their photos may come with a `graph`.
         """
-        self._journal.expect(len(tasks))
-        results = []
+        self._journal.expect(n_tasks)
         for task in tasks:
-            results.append(task.run())
+            yield task.run()
             self._journal.advance()
-        return results

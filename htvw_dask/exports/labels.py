@@ -28,7 +28,7 @@ class Label(NamedTuple):
 
 
 def labels_of(
-    rows: Iterable[Row], concepts: Sequence[str], scores: Array, predicted: Array
+    rows: Iterable[Row], concepts: Sequence[str], scores: Iterable[Array], predicted: Array
 ) -> Iterator[Label]:
     """List the labels of scored rows. Those that came with a `test` row are only for measuring."""
     columns = {concept: column for column, concept in enumerate(concepts)}

@@ -1,5 +1,7 @@
 """The tables of results: scores.csv, annotations.csv, photos.csv and origins.csv."""
 
+import csv
+import io
 import math
 import re
 from array import array
@@ -11,9 +13,11 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.collection.cells import protect, restore
 from htvw_dask.collection.losses import EarlierPhotos
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Row, fold
 from htvw_dask.collection.sheets import Sheet, number_in, read_sheet, text
 from htvw_dask.errors import InputError
+from htvw_dask.packed import Texts
 from htvw_dask.storage import files
 from htvw_dask.storage.outputs import OutputFolder
 
@@ -47,7 +51,7 @@ def open_table(location: str, name: str) -> Sheet:
     return read_sheet(files.join(location, name) if files.is_folder(location) else location)
 
 
-def scores_table(paths: Sequence[str], concepts: Sequence[str], scores: Array) -> Iterator[bytes]:
+def scores_table(paths: Iterable[str], concepts: Sequence[str], scores: Iterable[Array]) -> Iterator[bytes]:
     """`scores` is (n_paths, n_concepts), in [0, 1], and keeps 10 significant digits."""
     numbers = ",%.10g" * len(concepts) + "\n"
     # Adding 0 turns -0.0 into 0.0.
@@ -137,13 +141,13 @@ def result_tables(
     rows: Sequence[Row],
     reasons: Sequence[str],
     concepts: Sequence[str],
-    scores: Array,
+    scores: Iterable[Array],
     annotations: Iterable[tuple[str, Sequence[str], str]],
 ) -> dict[str, Iterable[bytes]]:
     """Compose what `run` and `predict` write. `scores` and `annotations` cover the rows without a reason."""
-    paths = [row.path for row in rows]
+    paths = RowTable.of(rows).paths
     return {
-        "scores.csv": scores_table(list(compress(paths, (not why for why in reasons))), concepts, scores),
+        "scores.csv": scores_table(compress(paths, (not why for why in reasons)), concepts, scores),
         "annotations.csv": annotations_table(annotations),
         "photos.csv": photos_table(zip(paths, reasons, strict=True)),
     }
@@ -160,12 +164,23 @@ def origins_table(rows: Iterable[Row]) -> Iterator[bytes]:
 
 def earlier_photos(folder: OutputFolder, collection: str) -> EarlierPhotos:
     """Read which photos the result in a folder scored, before one of `collection` replaces it."""
-    given: dict[str, list[str]] = {}
-    if folder.wrote(files.join(folder.location, ORIGINS)):
-        given = {path: labels for path, (_, labels) in read_origins(folder.location).items()}
+    given: dict[int, list[str]] = {}
+
+    def origins() -> Iterator[str]:
+        """The file is just as we wrote it, and may be long, so it is read as it comes."""
+        with io.TextIOWrapper(files.open_stream(location), "utf-8", newline="") as lines:
+            for number, (path, _, names) in enumerate(islice(csv.reader(lines), 1, None)):
+                if names:
+                    given[number] = restore(names).split(";")
+                yield restore(path)
+
+    paths: Iterable[str] = ()
+    if folder.wrote(location := files.join(folder.location, ORIGINS)):
+        paths = origins()
     elif folder.wrote(files.join(folder.location, "annotations.csv")):
-        given = {path: [] for path, _, _ in read_annotations(folder.location)}
-    return EarlierPhotos(given, folder.ledger.collection in ("", collection) and files.is_folder(collection))
+        paths = (path for path, _, _ in read_annotations(folder.location))
+    same_folder = folder.ledger.collection in ("", collection) and files.is_folder(collection)
+    return EarlierPhotos(Texts.of(paths), given, same_folder)
 
 
 def read_origins(location: str) -> dict[str, tuple[str, list[str]]]:

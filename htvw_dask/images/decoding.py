@@ -17,6 +17,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from htvw_dask.arrays import Array
 from htvw_dask.errors import NO_PICTURE, SHORT_OF_MEMORY, PhotoError
 from htvw_dask.images.depth import Levels, levels_of
+from htvw_dask.images.heif import shows_the_picture
 from htvw_dask.images.profiles import in_srgb, profile_in, transform_of
 from htvw_dask.images.raw import is_raw_tiff, open_raw
 from htvw_dask.images.time_limit import in_time
@@ -46,6 +47,11 @@ _UPRIGHT = {
 STRIP_PIXELS = 2**22
 #: Blocks of pixels are averaged down to this many times the working size, and the rest is filtered.
 _GAP = 3
+#: A preview serves from this share of the working size.
+LEAST_PREVIEW = 0.9
+
+#: One photo as it was decoded so far, by size.
+Loaded = dict[tuple[int, int], Image.Image]
 
 
 def open_picture(stream: IO[bytes]) -> ImageFile.ImageFile:
@@ -83,12 +89,19 @@ def depends_on_version(start: bytes) -> bool:
 
 
 def decode(
-    data: bytes, *, size: int, enlarge: float = 1.0, max_megapixels: float = 250, version: int = 2
+    data: bytes,
+    *,
+    size: int,
+    enlarge: float = 1.0,
+    max_megapixels: float = 250,
+    version: int = 2,
+    loaded: Loaded | None = None,
 ) -> Array:
     """Upright RGB pixels, uint8 (height, width, 3), scaled so that sqrt(width * height) is about `size`.
 
     The picture keeps its shape. It grows by at most `enlarge`, and its long side is at most 4 * `size`.
     Version 1 applies no colour profile, knows only 8, 12 and 16 bits, and may take a raw file for a TIFF.
+    Calls for one photo at several sizes share their work through `loaded`.
     Raises PhotoError with the reason if it cannot be used.
     """
     if not data:
@@ -103,11 +116,11 @@ def decode(
     def target_of(width: int, height: int) -> tuple[int, int]:
         if width * height > limit:
             raise PhotoError(f"{too_large}: {width} x {height}")
-        return _working_size(width, height, size, enlarge)
+        return working_size(width, height, size, enlarge)
 
     def attempt() -> Array:
         image = _opened(data, target_of, version)
-        return _pixels(image, data, target_of(*image.size), version)
+        return _pixels(image, data, target_of(*image.size), version, {} if loaded is None else loaded)
 
     try:
         return in_time(attempt)
@@ -127,7 +140,7 @@ def decode(
         raise PhotoError(f"the picture is truncated or damaged: {' '.join(str(error).split())}") from error
 
 
-def _working_size(width: int, height: int, size: int, enlarge: float) -> tuple[int, int]:
+def working_size(width: int, height: int, size: int, enlarge: float) -> tuple[int, int]:
     scale = min(size / math.sqrt(width * height), enlarge, 4 * size / max(width, height))
     return max(1, round(width * scale)), max(1, round(height * scale))
 
@@ -157,17 +170,34 @@ def _float_colours(data: bytes, check_size: Callable[[int, int], object]) -> Ima
     return Image.fromarray(levels_of(lambda: [values], from_sensor=True).to_8_bits(values))
 
 
-def _pixels(image: Image.Image, data: bytes, target: tuple[int, int], version: int) -> Array:
-    # Twice the target leaves the last halving to the antialiasing filter.
-    drafted = image.draft(None, (2 * target[0], 2 * target[1]))
-    box = drafted[1] if drafted else None
-    is_deep_colour = _is_deep_colour(image)
+def _drafted(
+    image: Image.Image, data: bytes, target: tuple[int, int], version: int
+) -> tuple[Image.Image, tuple[float, ...] | None]:
+    """Have no more decoded than is needed: a JPEG at a fraction of its size, or a HEIF file's preview.
+
+    Also give the box that the picture fills. Some room above the target is left for the antialiasing filter.
+    """
+    whole, may_preview = image.size, image.format == "HEIF" and version > 1
+    room = LEAST_PREVIEW if may_preview else 1.5 if version > 1 else 2
+    if not (drafted := image.draft(None, (math.ceil(room * target[0]), math.ceil(room * target[1])))):
+        return image, None
+    if may_preview and not shows_the_picture(image, data, whole):
+        return open_picture(io.BytesIO(data)), None
+    return image, drafted[1]
+
+
+def _pixels(image: Image.Image, data: bytes, target: tuple[int, int], version: int, loaded: Loaded) -> Array:
+    image, box = _drafted(image, data, target, version)
+    if not (is_deep_colour := _is_deep_colour(image)):
+        image = loaded.get(image.size, image)
+    drafted_size = image.size
     try:
         image.load()
     except OSError:
         if not data.startswith(_JPEG) or (whole := with_end(data, target)) in (None, data):
             raise
-        return _pixels(open_picture(io.BytesIO(whole)), b"", target, version)
+        return _pixels(open_picture(io.BytesIO(whole)), b"", target, version, {})
+    loaded[drafted_size] = image
     turn = _turn(image)  # After loading, as TIFF and HEIC turn themselves and drop the tag.
     profile = _profile(image) if version > 1 else b""
     # A picture with a profile has been developed, and means what its values say.

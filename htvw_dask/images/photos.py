@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 2 * 2**30
 #: A larger file is read only if its first piece begins a picture.
 LARGE_BYTES = 256 * 2**20
 PIECE_BYTES = 8 * 2**20
+#: The length of a hash in the catalog, with its version.
+MAX_DIGEST = 33
 
 
 def _refusal(location: str, error: PermissionError) -> str:
@@ -69,6 +71,11 @@ def stamp(location: str) -> str:
     if files.is_web(location) and "ETag" not in info:  # with no date either, it may differ at any time
         return f"{info['size']} {info.get('Last-Modified') or uuid.uuid4()}"
     return " ".join(str(info.get(key, "")) for key in ("size", "mtime", "ETag", "LastModified", "updated"))
+
+
+def size_in(photo_stamp: str) -> int:
+    """Return a file's bytes, or 0 if its server does not tell."""
+    return int(size) if (size := photo_stamp.partition(" ")[0]).isdigit() else 0
 
 
 def _pour(location: str, new_sink: Callable[[], Any], method: str) -> tuple[Any, bytes]:

@@ -8,6 +8,8 @@ from PIL import ExifTags, Image
 
 #: From LibRaw's flips to EXIF's orientations.
 _ORIENTATIONS = {1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
+#: A preview of another shape than the sensor's was cropped by an editor, or padded.
+MAX_SHAPE_CHANGE = 1.04
 
 
 def is_raw_tiff(image: Image.Image, data: bytes) -> bool:
@@ -20,7 +22,7 @@ def is_raw_tiff(image: Image.Image, data: bytes) -> bool:
 
 
 def open_raw(data: bytes, wanted_size: Callable[[int, int], tuple[int, int]]) -> Image.Image | None:
-    """Return the camera's own preview if it is large enough, or else develop the file. None if it is not raw.
+    """Return the camera's own preview if it will do, or else develop the file. None if it is not raw.
 
     `wanted_size` is given the picture's width and height before any pixel is read.
     """
@@ -36,7 +38,8 @@ def open_raw(data: bytes, wanted_size: Callable[[int, int], tuple[int, int]]) ->
         with suppress(rawpy.LibRawError, OSError):
             if (thumb := raw.extract_thumb()).format == rawpy.ThumbFormat.JPEG:
                 preview = Image.open(io.BytesIO(bytes(thumb.data)), formats=["JPEG"])
-                if max(preview.size) >= wanted:
+                shapes = [max(each) / min(each) for each in (preview.size, (sizes.width, sizes.height))]
+                if max(preview.size) >= wanted and max(shapes) / min(shapes) <= MAX_SHAPE_CHANGE:
                     preview.getexif()[ExifTags.Base.Orientation] = _ORIENTATIONS.get(sizes.flip, 1)
                     return preview
         halved = max(sizes.width, sizes.height) >= 2 * wanted

@@ -190,7 +190,7 @@ class Finds:
         on_words = rests_on_words(labels, described=described)
         self._bins = Histogram.of(values, labels, counted)
         outline = Outline.of(values, labels, origins, on_words=on_words)
-        self._unlabelled = values[labels == UNKNOWN]
+        self._unlabelled = values[labels == UNKNOWN].astype(np.float32)
         prior = np.clip((WORDS_PRIOR if on_words else PRIOR) @ outline.traits, *PRIOR_LIMITS)
         scaled = (self._bins.values - outline.bulk) / outline.unit
         centre, reach = prior[:2], np.array([6 * np.exp(prior[2]), 4 * SOFTNESS_SPREAD])

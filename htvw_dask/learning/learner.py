@@ -8,7 +8,7 @@ rows alone cannot calibrate a head there, so the caller scores the whole archive
 `estimate_finds` and `calibrate`.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -95,15 +95,9 @@ def learn(
     return Learned(Head(meta, arrays), probabilities)
 
 
-def estimate_finds(
-    values: Array, labels: Array, origins: Array, *, alike: bool = False, described: Container[int] = ()
-) -> list[Finds]:
-    """Estimate each concept from (n, n_concepts) log-odds, which are held out for the labelled rows.
-
-    Labelled photos that are `alike` the others are as good as answers on photos drawn at random.
-    """
-    columns = enumerate(zip(values.T, labels.T, origins.T, strict=True))
-    return [Finds(*column, alike=alike, described=c in described) for c, column in columns]
+def estimate_finds(values: Array, labels: Array) -> list[Finds]:
+    """Estimate each concept from (n, n_concepts) log-odds, which are held out for the labelled rows."""
+    return list(map(Finds, values.T, labels.T))
 
 
 def calibrate(head: Head, finds: Sequence[Finds]) -> Head:

@@ -19,24 +19,25 @@ class RowFinder:
         self._run, of_row = run, run.index.items.of_row
         self._by_item = np.argsort(of_row, kind="stable")
         self._items = of_row[self._by_item]
-        rows = enumerate(run.index.rows)
-        self.stated = [n for n, row in rows if row.listed or row.positives or row.negatives or row.unknowns]
+        self.stated = np.flatnonzero(run.index.rows.stated.where(lambda r: r.labelled or r.unknowns)).tolist()
 
     def digest(self, row: int) -> str:
         items = self._run.index.items
         return items.digests[item] if (item := items.of_row[row]) >= 0 else ""
 
     def rows_with(self, digest: str) -> list[int]:
-        digests = self._run.index.items.digests
+        digests, wanted = self._run.index.items.digests.array, digest.encode(errors="replace")
         start, stop = np.searchsorted(
-            self._items, [bisect_left(digests, digest), bisect_right(digests, digest)]
+            self._items, [bisect_left(digests, wanted), bisect_right(digests, wanted)]
         )
         return list(self._by_item[start:stop].tolist())
 
     def answered(self, answers: Answers) -> dict[int, Row]:
         """Return every row that has a label or an answer, as it stands after the answers."""
         numbers = {*self.stated, *(row for digest in answers.by_photo() for row in self.rows_with(digest))}
-        rows = {number: (self._run.index.rows[number], self.digest(number)) for number in sorted(numbers)}
+        rising = sorted(numbers)
+        found = zip(self._run.index.rows[rising], map(self.digest, rising), strict=True)
+        rows = dict(zip(rising, found, strict=True))
         return answers.over_rows(rows, exclusive=self._run.settings.labels.exclusive)
 
 
@@ -44,9 +45,8 @@ def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
     """Return a copy of a run to learn from. The index in the store stays as the collection made it."""
     if not answers.key:
         return run
-    finder, rows, result = RowFinder(run), list(run.index.rows), copy(run)
-    for number, row in finder.answered(answers).items():
-        rows[number] = row
+    finder, result = RowFinder(run), copy(run)
+    rows = run.index.rows.with_labels(finder.answered(answers))
     result.index, result.settings = replace(run.index, rows=rows), answers.over_settings(run.settings)
     result.answers_key = answers.key
 

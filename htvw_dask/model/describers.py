@@ -1,10 +1,11 @@
 """From a photo's bytes to its descriptors. A describer says what to take from the pixels."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from htvw_dask.descriptors.local import Local
 from htvw_dask.descriptors.signature import N_BYTES, signature
 from htvw_dask.descriptors.spec import DescriptorSpec
 from htvw_dask.errors import PhotoError
-from htvw_dask.images.decoding import decode
+from htvw_dask.images.decoding import Loaded, decode
 from htvw_dask.settings.recipes import Descriptor
 from htvw_dask.settings.schema import Images
+
+T = TypeVar("T")
+
+AHEAD_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -105,22 +110,49 @@ class Signature(Describer):
         return images, None
 
 
+#: A photo's pixels under each of some settings.
+Decoded = Mapping[Images, Array]
+
+
+def decodings_of(images: Images, describers: Iterable[Describer]) -> list[Images]:
+    return list(dict.fromkeys(describer.decoding(images) for describer in describers))
+
+
+def decode_each(data: bytes, decodings: Iterable[Images]) -> Decoded:
+    """Raises PhotoError."""
+    loaded: Loaded = {}
+    return {decoding: decode(data, **decoding.model_dump(), loaded=loaded) for decoding in decodings}
+
+
+def _ahead(photos: Iterable[T]) -> Iterator[T]:
+    """Fetch several small photos before the first is used."""
+    waiting, n_bytes = [], 0
+    for photo in photos:
+        waiting.append(photo)
+        parts = photo.values() if isinstance(photo, Mapping) else [photo]
+        if (n_bytes := n_bytes + sum(map(sys.getsizeof, parts))) >= AHEAD_BYTES:
+            yield from waiting
+            waiting, n_bytes = [], 0
+    yield from waiting
+
+
 def describe_photos(
-    photos: Iterable[bytes | str], images: Images, describers: Collection[Describer]
+    photos: Iterable[bytes | Decoded | str], images: Images, describers: Collection[Describer]
 ) -> Iterator[Described | str]:
     """Give each photo's descriptors, or the reason why it has none, which may also be passed in its place."""
     sharing = defaultdict(list)
     for describer in dict.fromkeys(describers):
         sharing[type(describer), describer.decoding(images)].append(describer)
-    decodings = list(dict.fromkeys(decoding for _, decoding in sharing))
+    decodings = decodings_of(images, describers)
 
-    def decoded(data: bytes | str) -> dict[Images, Array] | str:
+    def decoded(data: bytes | Decoded | str) -> Decoded | str:
         try:
-            return data if isinstance(data, str) else {d: decode(data, **d.model_dump()) for d in decodings}
+            return decode_each(data, decodings) if isinstance(data, bytes) else data
         except PhotoError as error:
             return str(error)
 
-    remaining = map(decoded, photos)
+    # Doing one thing to several photos keeps its code in the processor's cache, which small photos notice.
+    remaining = _ahead(map(decoded, _ahead(photos)))
     while batch := list(islice(remaining, max((family.photos_a_pass for family, _ in sharing), default=1))):
         sound = [pictures for pictures in batch if not isinstance(pictures, str)]
         results: list[Described] = [{} for _ in sound]
@@ -131,7 +163,7 @@ def describe_photos(
         yield from (entry if isinstance(entry, str) else results.pop(0) for entry in batch)
 
 
-def describe_photo(data: bytes, images: Images, describer: Describer) -> Local:
+def describe_photo(data: bytes | Decoded, images: Images, describer: Describer) -> Local:
     """Raises PhotoError."""
     (described,) = describe_photos([data], images, [describer])
     if isinstance(described, str):

@@ -25,8 +25,9 @@ FOLDERS = {
     "catalog": {
         "started": 1,  # exists from a run's start until it has finished
         "latest": 1,  # the last job and index, and what the last refit added to every fingerprint
-        "photos": 1,  # an index
+        "photos": 2,  # an index
         "hashes": 1,  # each file's size, time and hash
+        "pixels": 1,  # large photos at the working size. It is only a cache, which `clean` drops
     },
     "extract": {
         "basis": 1,  # which photos the visual vocabularies were fitted on
@@ -87,7 +88,7 @@ def block_url(folder: str, rows: range) -> str:
 
 
 def latest(folder: str, what: str) -> store.Meta:
-    """Read a run folder's note of its last "job", "index" or "refit"; empty if it has had none."""
+    """Read a run folder's note of its last "job", "index", "catalog" or "refit"; empty if it has had none."""
     return store.find(files.join(folder, "store", "latest", store.fingerprint(what))) or {}
 
 
@@ -155,10 +156,9 @@ class OpenedRun:
         size = max(1, min(self.block_bytes // max(row_bytes, 1), max(-(-n_rows // at_least), 256)))
         return ranges_of(n_rows, size)
 
-    def compute(self, tasks: Sequence[Task], graph: PhotoGraph | None = None) -> list[Any]:
-        if tasks:
+    def compute(self, tasks: Iterable[Task], n_tasks: int, graph: PhotoGraph | None = None) -> None:
+        for _ in self.runner.stream(tasks, n_tasks, graph):
             self.journal.worked()
-        return self.runner.run(tasks, graph)
 
     def ensure(self, function: Callable[..., None], calls: Iterable[tuple[Any, ...]]) -> list[store.Meta]:
         """Call `function(url, ...)` on the workers for each object that is missing. Returns all meta data."""
@@ -166,7 +166,7 @@ class OpenedRun:
         by_url = {call[0]: call for call in calls}
         metas = dict(zip(by_url, store.find_all(list(by_url)), strict=True))
         missing = [url for url, meta in metas.items() if meta is None]
-        self.compute([Task(function, *by_url[url]) for url in missing])
+        self.compute([Task(function, *by_url[url]) for url in missing], len(missing))
         metas |= dict(zip(missing, store.find_all(missing), strict=True))
         found = [store.read_meta(call[0]) if (meta := metas[call[0]]) is None else meta for call in calls]
         for meta in found:

@@ -22,19 +22,18 @@ class Archive(RowFinder):
         super().__init__(run)
         self.run, self.rows, self.items = run, run.index.rows, run.index.items.of_row
         self.is_scored = self.items >= 0
-        self.is_test = np.array([row.split == "test" for row in self.rows])
+        self.is_test = self.rows.is_test
         self.is_usable = self.is_scored & ~self.is_test
         #: The rows whose item has another row too.
         self.copies = np.flatnonzero(self.is_scored & (np.bincount(self.items + 1)[self.items + 1] > 1))
         #: One row of each item that may be learned from, by rising item, which is a random order.
         usable = np.flatnonzero(self.is_usable)
         self.distinct = usable[np.unique(self.items[usable], return_index=True)[1]]
-        stated = concepts_of(self.rows[n] for n in self.stated if not self.is_test[n])
+        stated = concepts_of(self.rows.stated[~self.is_test])
         self.given_concepts = list({fold(n): n for n in (*run.settings.descriptions, *stated)}.values())
-        self._numbers = {row.path: number for number, row in enumerate(self.rows)}
 
     def number(self, path: str) -> int:
-        if (number := self._numbers.get(path)) is None:
+        if (number := self.rows.paths.find(path)) is None:
             raise InputError(f"{path!r} is not in the run; write paths as in scores.csv")
         if reason := self.run.index.items.reasons[number]:
             raise InputError(f"{path!r} was skipped: {reason}")
@@ -53,8 +52,8 @@ class Archive(RowFinder):
         """Give each row's folder by number, and the folders, which end in a slash."""
         numbers: dict[str, int] = {}
         of_row = [
-            numbers.setdefault(row.path.replace("\\", "/").rpartition("/")[0], len(numbers))
-            for row in self.rows
+            numbers.setdefault(path.replace("\\", "/").rpartition("/")[0], len(numbers))
+            for path in self.rows.paths
         ]
         return np.array(of_row), [f"{folder}/" for folder in numbers]
 

@@ -43,7 +43,7 @@ class _Said:
             unlabelled = [Row("", "")] * int(len(said) < archive.is_usable.sum())
             self.concepts, given, _ = trainable([*self._rows, *unlabelled], self.settings)
             self.given = given[: len(said)]
-            self.origins = origins_of(self._rows, self.concepts, self.given)
+            self.origins = origins_of(self._rows, self.concepts)
             listed = np.array([row.listed for row in self._rows], bool)
             described = described_among(self.settings, self.concepts)
             items, usable = archive.items[self.numbers], archive.items[archive.distinct]

@@ -150,21 +150,21 @@ class Review:
 
     def found(self, concept: str) -> list[str]:
         """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
-        return [self.archive.rows[row].path for row in self._exact(concept).found_rows()]
+        return list(self.archive.rows.paths[self._exact(concept).found_rows()])
 
     @property
     def scores(self) -> pd.DataFrame:
         """Each concept's probability, by path, after all answers so far. A concept without examples has 0."""
         rows, concepts = np.flatnonzero(self.archive.is_scored), self.concepts
         columns = np.reshape([self._exact(name).scores(rows) for name in concepts], (-1, len(rows)))
-        return scores_frame((self.archive.rows[row].path for row in rows), concepts, columns.T)
+        return scores_frame(self.archive.rows.paths[rows], concepts, columns.T)
 
     @property
     def labels(self) -> pd.DataFrame:
         """What `save` would write into labels.csv."""
         archive, concepts, scores = self.archive, self.concepts, self.scores.to_numpy()
         numbers, answered = np.flatnonzero(archive.is_scored), archive.answered(self.answers)
-        rows = (answered.get(number) or archive.rows[number] for number in numbers.tolist())
+        rows = archive.rows.with_labels(answered)[numbers]
         predicted = np.reshape(
             [self._exact(name).predicted[numbers] for name in concepts], (-1, len(numbers))
         )
@@ -172,8 +172,8 @@ class Review:
 
     @property
     def skipped(self) -> pd.DataFrame:
-        reasons = zip(self.archive.rows, self.archive.run.index.items.reasons, strict=True)
-        return skipped_frame((row.path, reason) for row, reason in reasons if reason)
+        reasons = zip(self.archive.rows.paths, self.archive.run.index.items.reasons, strict=True)
+        return skipped_frame((path, reason) for path, reason in reasons if reason)
 
     def precision_range(self, concept: str) -> tuple[float, float]:
         """Return a 90% range for the share of `found` that is right."""

@@ -116,6 +116,8 @@ class Resources(Section):
     batch: Annotated[Count, Field(le=4096)] | None = None
     block_mb: Positive = 256
     descriptors_gb: Annotated[float, Field(ge=0)] = 4
+    descriptors: Literal["costly", "all"] = "costly"
+    pixels_gb: Annotated[float, Field(ge=0)] = 8
 
 
 class Settings(Section):

@@ -1,102 +1,154 @@
 """Catalog: hash each photo's bytes, so that all later work is keyed by content."""
 
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
-from htvw_dask.collection.rows import Row
+import numpy as np
+
+from htvw_dask.arrays import Array
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.errors import PhotoError
-from htvw_dask.execution.tasks import Task
+from htvw_dask.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.images import photos
-from htvw_dask.model.run import OpenedRun
+from htvw_dask.model.run import OpenedRun, latest
+from htvw_dask.packed import Digests
+from htvw_dask.stages.copies import Copies
 from htvw_dask.storage import files, store
 
 #: The hashes are remembered in shards, each written by one task, so that a killed catalog resumes.
-SHARD_PHOTOS = 512
-MAX_SHARDS = 4096
+SHARD_PHOTOS = 128
+MIN_SHARDS, MAX_SHARDS = 8, 4096
 
 
 @dataclass
 class Catalog:
-    rows: list[Row]
-    digests: list[str]  # by row; "" where the file could not be read
+    rows: RowTable
+    #: Of the distinct photos, rising. A photo is known by its number here.
+    digests: Digests
+    of_row: Array  # each row's photo; −1 where the file could not be read
     reasons: list[str]  # by row; why not
+    copies: Copies = field(default_factory=Copies)
+
+    @classmethod
+    def of(cls, rows: RowTable, by_row: Array, reasons: list[str], copies: Copies) -> "Catalog":
+        """`by_row` has each row's hash, as bytes. That of a row with a reason does not count."""
+        order, of_row = np.argsort(by_row), np.full(len(rows), -1)
+        order = order[np.array([not reason for reason in reasons])[order]]
+        rising = by_row[order]
+        is_new = np.append(True, rising[1:] != rising[:-1])[: len(rising)]
+        of_row[order] = np.cumsum(is_new) - 1
+        return cls(rows, Digests(rising if is_new.all() else rising[is_new]), of_row, reasons, copies)
 
     @cached_property
-    def locations(self) -> dict[str, str]:
-        """Where each distinct photo can be read, by rising hash."""
-        pairs = zip(self.digests, self.rows, strict=True)
-        return dict(sorted((digest, row.location) for digest, row in pairs if digest))
+    def _first_rows(self) -> Array:
+        photos, rows = np.unique(self.of_row, return_index=True)
+        return rows[photos >= 0]
 
-    def in_split(self, *splits: str) -> set[str]:
-        return {
-            digest
-            for digest, row in zip(self.digests, self.rows, strict=True)
-            if digest and row.split in splits
-        }
+    def locations(self, numbers: Array) -> Iterator[str]:
+        """Give a place where each of these photos can be read."""
+        return self.rows.locations(self._first_rows[numbers])
+
+    def in_split(self, *splits: str) -> Array:
+        """Mark the photos that have a row in one of these splits."""
+        rows = self.rows.stated.where(lambda row: row.split in splits) & (self.of_row >= 0)
+        return np.bincount(self.of_row[rows], minlength=len(self.digests)) > 0
 
 
-def _hash(url: str, locations: Sequence[str], version: int) -> tuple[list[tuple[str, str]], bool]:
-    """Each file's hash and the reason why it has none, and whether any file was new or had changed.
+class Shard(NamedTuple):
+    url: str
+    #: Where its files were remembered before the collection grew.
+    earlier: str
+    n_files: int
+
+
+def _look_at(photo: PhotoFile, n_bytes: int, copies: Copies) -> tuple[str, bool]:
+    """Read a file once, for its hash and its copy."""
+    if photo.reason or not copies.pays_for(n_bytes):
+        return photos.hash_photo(photo.location)
+    digest = photos.digest_of(data := photos.read_photo(photo.location))
+    copies.keep(digest, data)
+    return digest, photos.depends_on_version(data[: photos.PIECE_BYTES])
+
+
+def _hash(
+    part: Sequence[PhotoFile], shard: Shard, version: int, copies: Copies
+) -> list[tuple[str, str, bool]]:
+    """Give each file's hash, the reason why it has none, and whether it is new or has changed.
 
     Where `images.version` decides a photo's pixels, its hash gains that digit, and it is described again.
     """
-    remembered, known = store.find(url) or {}, {}
+    stored = store.find(shard.url)
+    remembered = stored or store.find(shard.earlier) or {}
+    known = {} if len(part) == shard.n_files else dict(remembered)  # after a crash, tasks get a part each
 
-    def one(location: str) -> tuple[str, str]:
+    def one(photo: PhotoFile) -> tuple[str, str, bool]:
+        entry = before = remembered.get(photo.location, [])
         try:
-            stamp, entry = photos.stamp(location), remembered.get(location, [])
-            if len(entry) < 3 or entry[0] != stamp:
-                entry = [stamp, *photos.hash_photo(location)]
+            if entry[:1] != [stamp := photos.stamp(photo.location)] or len(entry) < 3:
+                entry = [stamp, *_look_at(photo, photos.size_in(stamp), copies)]
         except PhotoError as error:
-            if location in remembered:  # its drive may come back
-                known[location] = remembered[location]
-            return "", str(error)
-        _, digest, depends = known[location] = entry
-        return f"{digest}{version}" if depends and version > 1 else digest, ""
+            if before:  # its drive may come back
+                known[photo.location] = before
+            return "", str(error), False
+        _, digest, depends = known[photo.location] = entry
+        return f"{digest}{version}" if depends and version > 1 else digest, "", entry[:2] != before[:2]
 
-    with ThreadPoolExecutor(8 if files.is_url(locations[0]) else 1) as pool:
-        results = list(pool.map(one, locations))
-    if known != remembered:
-        store.write(url, {}, known)
-    before, after = ({name: entry[:2] for name, entry in memory.items()} for memory in (remembered, known))
-    return results, before != after
+    with ThreadPoolExecutor(8) as pool:
+        results = list((pool.map if files.is_url(part[0].location) else map)(one, part))
+    if known != (stored or {}):
+        store.write(shard.url, {}, known)
+    return results
 
 
-def _shards(run: OpenedRun, locations: Sequence[str]) -> dict[str, list[str]]:
-    """A file keeps its shard as others come and go, until the collection has grown about eightfold."""
-    n_shards = 1
-    while n_shards < MAX_SHARDS and n_shards * SHARD_PHOTOS < len(locations):
+def _shards(run: OpenedRun, rows: RowTable) -> tuple[int, list[tuple[Shard, Array]]]:
+    """Give the number of shards, and each one's rows. A file keeps its shard as others come and go."""
+    n_shards = n_before = latest(run.folder, "catalog").get("shards", MIN_SHARDS)
+    while n_shards < MAX_SHARDS and n_shards * SHARD_PHOTOS < len(rows):
         n_shards *= 8
-    folder, shards = run.url("hashes", n_shards), defaultdict(list)
-    for location in locations:
-        number = zlib.crc32(location.encode(errors="surrogatepass")) % n_shards
-        shards[files.join(folder, str(number))].append(location)
-    return shards
+    run.used.discard(run.name(earlier := run.url("hashes", n_before)))
+    folder = run.url("hashes", n_shards)
+    checksums = (zlib.crc32(location.encode(errors="surrogatepass")) for location in rows.locations())
+    order = np.argsort(of_row := np.fromiter(checksums, np.int64) % n_shards, kind="stable")
+    numbers, starts = np.unique(of_row[order], return_index=True)
+    return n_shards, [
+        (Shard(files.join(folder, str(number)), files.join(earlier, str(number % n_before)), len(part)), part)
+        for number, part in zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
+    ]
 
 
-def catalog(run: OpenedRun, rows: list[Row]) -> Catalog:
-    shards = _shards(run, sorted({row.location for row in rows}))
-    parts = run.runner.run([Task(_hash, *shard, run.settings.images.version) for shard in shards.items()])
-    found: dict[str, tuple[str, str]] = {}
-    for locations, (results, changed) in zip(shards.values(), parts, strict=True):
-        found.update(zip(locations, results, strict=True))
-        if changed:
-            run.journal.worked()
-    # A photo that a worker misses and the client sees is the worker's fault.
-    if missed := [location for location, (digest, _) in found.items() if not digest]:
-        run.runner.require(photos=missed)
-
-    result = Catalog(rows, [found[row.location][0] for row in rows], [found[row.location][1] for row in rows])
-    if n_copies := sum(count - 1 for digest, count in Counter(result.digests).items() if digest):
+def _notice_copies(run: OpenedRun, found: Catalog) -> None:
+    if n_copies := int((found.of_row >= 0).sum()) - len(found.digests):
         run.journal.notice(f"rows that are exact copies of another: {n_copies}; copies share a fold")
-    if across := result.in_split("test") & result.in_split("train"):
-        example = min(row.path for row, digest in zip(rows, result.digests, strict=True) if digest in across)
+    if (across := found.in_split("test") & found.in_split("train")).any():
+        example = min(compress(found.rows.paths, np.append(across, False)[found.of_row]))
         run.journal.notice(
-            f"photos in both the train and the test split: {len(across)}, such as {example}; "
+            f"photos in both the train and the test split: {across.sum()}, such as {example}; "
             "they flatter the test figures"
         )
-    return result
+
+
+def catalog(run: OpenedRun, rows: RowTable, copies: Copies) -> Catalog:
+    """A new file that is large leaves its pixels in `copies`."""
+    (n_shards, shards), version = _shards(run, rows), run.settings.images.version
+    tasks = (
+        PhotoTask(_hash, list(map(PhotoFile, rows.locations(part))), shard, version, copies)
+        for shard, part in shards
+    )
+    digests, reasons = np.zeros(len(rows), f"S{photos.MAX_DIGEST}"), [""] * len(rows)
+    for results, (_, part) in zip(run.runner.stream(tasks, len(shards)), shards, strict=True):
+        digests[part] = [digest for digest, _, _ in results]
+        for row, (_, reason, is_new) in zip(part.tolist(), results, strict=True):
+            reasons[row] = reason
+            if is_new:
+                run.journal.worked()
+    run.note("catalog", {"shards": n_shards})
+    # A photo that a worker misses and the client sees is the worker's fault.
+    if any(reasons):
+        run.runner.require(photos=list(compress(rows.locations(), reasons)))
+    _notice_copies(run, found := Catalog.of(rows, digests, reasons, copies))
+    return found

@@ -3,10 +3,9 @@
 A batch holds flat uint8 `values`, their `frames`, and int64 `offsets` to where each photo's start.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,13 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.descriptors.local import Local
 from htvw_dask.errors import NO_PICTURE, PASSING, HtvwError, PhotoError
-from htvw_dask.execution.tasks import PhotoFile, PhotoTask, as_records
+from htvw_dask.execution.tasks import PhotoFile, PhotoGraph, PhotoTask, as_records
 from htvw_dask.images.photos import content_of, digest_of, read_photo
-from htvw_dask.model.describers import Described, Describer, describe_photos
-from htvw_dask.model.run import OpenedRun, batches
+from htvw_dask.model.describers import Decoded, Described, Describer, decodings_of, describe_photos
+from htvw_dask.model.run import OpenedRun
 from htvw_dask.settings.schema import Images, Settings
 from htvw_dask.stages.catalog import Catalog
+from htvw_dask.stages.copies import Copies
 from htvw_dask.storage import store
 from htvw_dask.storage.batches import BatchIndex, batch_url
 
@@ -59,29 +59,56 @@ def _read(photo: PhotoFile) -> bytes | str:
     return data
 
 
-def in_batches(
-    catalog: Catalog, digests: Iterable[str], describers: Sequence[Describer], extracted: Extracted, size: int
-) -> list[Sequence[PhotoFile]]:
-    """Divide photos along the stored batches that hold their descriptors, so that each is read once.
+def alike(columns: Sequence[Array], numbers: Array) -> list[Array]:
+    """Divide rising numbers into the groups that agree in every column."""
+    keys = np.zeros(len(numbers), np.int64)
+    for column in columns:
+        values = column[numbers].astype(np.int64) + 1
+        keys = np.unique(keys * (values.max(initial=0) + 1) + values, return_inverse=True)[1]
+    order = np.argsort(keys, kind="stable")
+    return np.split(numbers[order], np.flatnonzero(np.diff(keys[order])) + 1) if numbers.size else []
+
+
+def over_photos(
+    run: OpenedRun,
+    catalog: Catalog,
+    numbers: Array,
+    extracted: Extracted,
+    *,
+    describers: Sequence[Describer],
+    size: int,
+    task: PhotoTask,
+    graph: PhotoGraph,
+) -> None:
+    """Run a task on some photos, divided along the stored batches of their descriptors, so each is read once.
 
     A photo's `extra` says, for each describer, where its descriptors are stored, if they are.
     """
-    groups, whole = defaultdict(list), extracted.whole
-    for digest in digests:
-        places = [whole[describer].locate(digest) if describer in whole else None for describer in describers]
-        photo = PhotoFile(catalog.locations[digest], digest, extracted.reasons.get(digest, ""), places)
-        groups[tuple(place and place[0] for place in places)].append(photo)
-    return [batch for group in groups.values() for batch in batches(group, size)]
+    stored = [extracted.whole.get(describer) for describer in describers]
+    groups = alike([each.blocks for each in stored if each], numbers)
+    parts = [group[start : start + size] for group in groups for start in range(0, len(group), size)]
+
+    def photos(part: Array) -> list[PhotoFile]:
+        return [
+            PhotoFile(location, digest, extracted.reasons.get(digest, ""), [s and s.place(n) for s in stored])
+            for n, location, digest in zip(part, catalog.locations(part), catalog.digests[part], strict=True)
+        ]
+
+    run.compute((task.on(photos(part)) for part in parts), len(parts), graph)
 
 
 def describe_catalogued(
-    photos: Sequence[PhotoFile], images: Images, describers: Sequence[Describer]
+    photos: Sequence[PhotoFile], images: Images, copies: Copies, describers: Sequence[Describer]
 ) -> Iterator[tuple[Described, str]]:
-    """For one batch from `in_batches`, yield each photo's descriptors, or empty ones and the reason."""
+    """For one batch of `over_photos`, yield each photo's descriptors, or empty ones and the reason."""
     read = cache(store.read)
     missing = [describer for describer, place in zip(describers, photos[0].extra, strict=True) if not place]
-    sources = (photo.reason or (_read(photo) if missing else b"") for photo in photos)
-    for photo, fresh in zip(photos, describe_photos(sources, images, missing), strict=True):
+    decodings = decodings_of(images, missing)
+
+    def source(photo: PhotoFile) -> bytes | Decoded | str:
+        return photo.reason or ((copies.read(photo.digest, decodings) or _read(photo)) if missing else {})
+
+    for photo, fresh in zip(photos, describe_photos(map(source, photos), images, missing), strict=True):
         if isinstance(fresh, str):
             yield {describer: describer.nothing() for describer in describers}, fresh
         else:
@@ -100,11 +127,13 @@ def _describers(outputs: Iterable[Output]) -> list[Describer]:
     return list(dict.fromkeys(output.describer for output in outputs))
 
 
-def _extract(photos: list[PhotoFile], images: Images, outputs: Sequence[Output], seed: int) -> list[str]:
+def _extract(
+    photos: list[PhotoFile], images: Images, copies: Copies, outputs: Sequence[Output], seed: int
+) -> list[str]:
     kept: list[list[Local]] = [[] for _ in outputs]
     reasons = {}
     for photo, (described, reason) in zip(
-        photos, describe_catalogued(photos, images, _describers(outputs)), strict=True
+        photos, describe_catalogued(photos, images, copies, _describers(outputs)), strict=True
     ):
         if reason:
             reasons[photo.digest] = reason
@@ -145,9 +174,10 @@ def descriptors_url(run: OpenedRun, describer: Describer, n_kept: int | None = N
 
 
 def stored_describers(settings: Settings, describers: Iterable[Describer], n_photos: int) -> list[Describer]:
-    """Within the disk budget: all, or else those that cost most to make again."""
+    """Within the disk budget: all if the settings ask for that, or else those that are costly to make."""
     every = list(describers)
-    for some in every, [describer for describer in every if describer.is_costly]:
+    costly = [describer for describer in every if describer.is_costly]
+    for some in (every, costly) if settings.resources.descriptors == "all" else (costly,):
         if descriptor_bytes(settings.images, some, n_photos) <= settings.resources.descriptors_gb * 2**30:
             return list(some)
     return []
@@ -156,35 +186,32 @@ def stored_describers(settings: Settings, describers: Iterable[Describer], n_pho
 def extract(
     run: OpenedRun,
     catalog: Catalog,
-    wanted: Mapping[Describer, set[str]],
+    wanted: Mapping[Describer, Array],
     sampled: Mapping[Describer, Sequence[str]],
     n_kept: int,
 ) -> Extracted:
     """Store some descriptors of the `sampled` photos and, within the budget, all of the `wanted` ones."""
-    images, n_photos = run.settings.images, len(catalog.locations)
-    samples = {describer: BatchIndex(descriptors_url(run, describer, n_kept)) for describer in sampled}
+    images, digests = run.settings.images, catalog.digests
+    samples = {each: BatchIndex(descriptors_url(run, each, n_kept), digests) for each in sampled}
     whole = {
-        describer: BatchIndex(descriptors_url(run, describer))
-        for describer in stored_describers(run.settings, wanted, n_photos)
+        describer: BatchIndex(descriptors_url(run, describer), digests)
+        for describer in stored_describers(run.settings, wanted, len(digests))
     }
+    needs = {Output(s.url, each, None): wanted[each] & s.lacking for each, s in whole.items()}
+    for each, stored in samples.items():
+        is_sampled = np.isin(np.arange(len(digests)), digests.places_of(sampled[each]))
+        needs[Output(stored.url, each, n_kept)] = is_sampled & stored.lacking
 
-    needs: dict[str, list[Output]] = defaultdict(list)
-    for indexes, photos, count in ((samples, sampled, n_kept), (whole, wanted, None)):
-        for describer, stored in indexes.items():
-            output = Output(stored.url, describer, count)
-            for digest in set(photos[describer]) - stored.places.keys():
-                needs[digest].append(output)
-    groups = defaultdict(list)
-    for digest in sorted(needs):
-        groups[tuple(needs[digest])].append(digest)
-
-    earlier = Extracted(samples, whole)
-    for outputs, digests in groups.items():
+    needy, earlier = np.flatnonzero(np.any(list(needs.values()), axis=0)), Extracted(samples, whole)
+    for numbers in alike(list(needs.values()), needy):
+        outputs = [output for output, marks in needs.items() if marks[numbers[0]]]
         kept_whole = [output.describer for output in outputs if output.n_kept is None]
-        size = batch_size(run, len(needs), 2 * descriptor_bytes(images, kept_whole, 1))
-        parts = in_batches(catalog, digests, _describers(outputs), earlier, size)
-        tasks = [PhotoTask(_extract, part, images, outputs, run.settings.seed) for part in parts]
-        run.compute(tasks, partial(_over_bag, parts))
+        size = batch_size(run, len(needy), 2 * descriptor_bytes(images, kept_whole, 1))
+        task = PhotoTask(_extract, [], images, catalog.copies, outputs, run.settings.seed)
+        describers = _describers(outputs)
+        over_photos(
+            run, catalog, numbers, earlier, describers=describers, size=size, task=task, graph=_over_bag
+        )
 
     for stored in (*samples.values(), *whole.values()):
         stored.refresh()

@@ -70,15 +70,17 @@ def choose_basis(run: OpenedRun, catalog: Catalog, networks: Networks) -> Basis:
     url = run.url("basis", run.settings.sample)
     usable = catalog.in_split("", "train")
     last = store.find(url)
-    if last and len(catalog.locations) < 2 * last["n_photos"]:
+    if last and len(catalog.digests) < 2 * last["n_photos"]:
         before = set(run.used)
         basis = _basis(run, last["sampled"], last["n_photos"], networks)
         shrunk = any((store.find(plan.vocabulary) or {}).get("shrunk") for plan in basis.plans.values())
-        lost = set(basis.sampled) - usable
-        if not (shrunk or (lost and basis.unfitted) or lost & catalog.locations.keys()):
+        numbers = catalog.digests.places_of(basis.sampled)
+        is_gone, is_test = numbers < 0, ~usable[numbers[numbers >= 0]]
+        if not (shrunk or (is_gone.any() and basis.unfitted) or is_test.any()):
             return basis
         run.used = before
-    basis = _basis(run, sorted(usable)[: run.settings.sample.photos], len(catalog.locations), networks)
+    sampled = list(catalog.digests[np.flatnonzero(usable)[: run.settings.sample.photos]])
+    basis = _basis(run, sampled, len(catalog.digests), networks)
     store.write(url, {}, {"sampled": basis.sampled, "n_photos": basis.n_photos})
     return basis
 

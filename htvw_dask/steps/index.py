@@ -6,17 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from htvw_dask.collection.rows import Row
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.descriptors.signature import N_BYTES
 from htvw_dask.errors import InputError
 from htvw_dask.model.backbones.network import Network, Networks, pin
 from htvw_dask.model.backbones.tokens import measure
-from htvw_dask.model.features.base import DerivedFeature, check_features, network_record, wanted_models
+from htvw_dask.model.describers import decodings_of
+from htvw_dask.model.features.base import (
+    DerivedFeature,
+    PixelFeature,
+    check_features,
+    network_record,
+    wanted_models,
+)
 from htvw_dask.model.features.user_vectors import reads_photos
 from htvw_dask.model.index import SIGNATURE, Index
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.settings.pretrained import Pretrained
 from htvw_dask.stages.catalog import Catalog, catalog
+from htvw_dask.stages.copies import Copies, fit_the_budget
 from htvw_dask.stages.embed import Embedding, embed
 from htvw_dask.stages.encode.derived import derive, store_tags
 from htvw_dask.stages.encode.items import list_items
@@ -29,25 +37,15 @@ from htvw_dask.storage import files, store
 from htvw_dask.storage.matrix import Views, write_block
 
 #: Is given the rows and the reason why each is skipped, and raises InputError to stop the job.
-Check = Callable[[Sequence[Row], Sequence[str]], None]
+Check = Callable[[RowTable, Sequence[str]], None]
 
 
-def _check(rows: Sequence[Row], reasons: Sequence[str], checks: Sequence[Check]) -> None:
+def _check(rows: RowTable, reasons: Sequence[str], checks: Sequence[Check]) -> None:
     for check in checks:
         check(rows, reasons)
-    if all(reason or row.split == "test" for row, reason in zip(rows, reasons, strict=True)):
+    if all(reason or row.split == "test" for row, reason in zip(rows.stated, reasons, strict=True)):
         cause = reasons[0] or "it is a test photo"
         raise InputError(f"no photo outside the test split can be used, such as {rows[0].location}: {cause}")
-
-
-def _catalog(run: OpenedRun, rows: list[Row]) -> tuple[Catalog, dict[str, MatchedVectors]]:
-    """Where no photo is opened, the user's vectors stand for its content."""
-    matched = inspect_vectors(run, rows)
-    keys, faults = row_keys(matched, len(rows))
-    listed = catalog(run, rows) if reads_photos(run.settings) else Catalog(rows, keys, faults)
-    reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
-    digests = ["" if reason else digest for digest, reason in zip(listed.digests, reasons, strict=True)]
-    return replace(listed, digests=digests, reasons=reasons), matched
 
 
 def _measure(url: str, network: Network) -> None:
@@ -62,19 +60,34 @@ def _network(run: OpenedRun, wanted: Pretrained) -> Network:
     return network.model_copy(update=shape)
 
 
-def _describe(run: OpenedRun, listed: Catalog) -> tuple[PixelVectors, Extracted, Networks]:
+def _catalog(run: OpenedRun, rows: RowTable) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
+    """Where no photo is opened, the user's vectors stand for its content."""
+    matched, settings = inspect_vectors(run, rows), run.settings
+    keys, faults = row_keys(matched, len(rows))
+    if keys is not None and not reads_photos(settings):
+        return Catalog.of(rows, keys, faults, Copies()), matched, {}
+    networks = {name: _network(run, wanted) for name, wanted in wanted_models(settings).items()}
+    check_features(settings, networks)
+    describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
+    copies = Copies.of(run, [settings.images, *decodings_of(settings.images, describers)])
+    listed = catalog(run, rows, copies if fit_the_budget(settings, copies.folders, len(rows)) else Copies())
+    if any(faults):
+        reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
+        listed = Catalog.of(rows, np.append(listed.digests.array, b"")[listed.of_row], reasons, copies)
+    return replace(listed, copies=copies.existing()), matched, networks
+
+
+def _describe(run: OpenedRun, listed: Catalog, networks: Networks) -> tuple[PixelVectors, Extracted]:
     if not reads_photos(run.settings):
-        return PixelVectors({}, {}), Extracted({}, {}), {}
+        return PixelVectors({}, {}), Extracted({}, {})
     with run.journal.stage("extract"):
-        networks = {name: _network(run, wanted) for name, wanted in wanted_models(run.settings).items()}
-        check_features(run.settings, networks)
         basis = choose_basis(run, listed, networks)
         vocabularies = {name: plan.vocabulary for name, plan in basis.plans.items()}
-        vectors = PixelVectors.open(run, vocabularies, networks)
-        extracted = extract(run, listed, vectors.wanted(listed), basis.to_sample(), basis.n_kept)
+        vectors = PixelVectors.open(run, listed, vocabularies, networks)
+        extracted = extract(run, listed, vectors.wanted(), basis.to_sample(), basis.n_kept)
     with run.journal.stage("vocabulary"):
         fit_vocabularies(run, basis, extracted.samples)
-    return vectors, extracted, networks
+    return vectors, extracted
 
 
 def _no_signatures(url: str, rows: range) -> None:
@@ -127,21 +140,22 @@ def graph_and_embed(run: OpenedRun, views: Views, *, shown: bool) -> tuple[dict[
 
 
 def index(
-    run: OpenedRun, collection: str, rows: list[Row], *, checks: Sequence[Check] = (), refit: bool = False
+    run: OpenedRun, collection: str, rows: RowTable, *, checks: Sequence[Check] = (), refit: bool = False
 ) -> None:
     """Set `run.index`, and keep it in the store. Nothing is redone before the `checks` have passed."""
     with run.journal.stage("catalog"):
-        listed, matched = _catalog(run, rows)
+        listed, matched, networks = _catalog(run, rows)
         _check(rows, listed.reasons, checks)
         if refit and not run.is_afresh:
             run.start_afresh()
-            listed, matched = _catalog(run, rows)
+            listed, matched, networks = _catalog(run, rows)
         run.put(run.started, {})
-    vectors, extracted, networks = _describe(run, listed)
+    vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
         encode(run, listed, vectors, extracted)
         items = list_items(run, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
         _add_features(run, found := Index(collection, rows, items, {}, {}, networks), vectors, matched)
+    del listed, vectors, extracted, matched
     graph_and_embed(run, graphed_views(run, found), shown=True)
     run.keep_index(found)

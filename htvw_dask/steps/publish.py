@@ -64,7 +64,7 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
         )
         report = compose_report(run, training, annotated, trained.features, embedding)
     description = _describe(run, trained, annotated)
-    skipped = [(row.path, reason) for row, reason in zip(rows, items.reasons, strict=True) if reason]
+    skipped = [(path, reason) for path, reason in zip(rows.paths, items.reasons, strict=True) if reason]
 
     def contents() -> dict[str, Iterable[bytes]]:
         tables = result_tables(

@@ -12,6 +12,8 @@ from htvw_dask.errors import InputError
 from htvw_dask.storage import archives
 from htvw_dask.storage.retry import StorageError, patiently
 
+_LOCAL = fsspec.filesystem("file")
+
 
 def is_url(location: str) -> bool:
     return "://" in location
@@ -62,7 +64,7 @@ def unpacked(location: str) -> str:
 
 def _outer_filesystem(location: str) -> tuple[_Patient, str]:
     if not is_url(location):
-        return _Patient(fsspec.filesystem("file"), location), location
+        return _Patient(_LOCAL, location), location
     # To fsspec "::" always chains file systems. Here it does only before a protocol, and is else a name's.
     plain = location if re.search(r"::\w+://", location) else location.replace("::", "__")
     try:

@@ -21,6 +21,7 @@ from zarr.storage import MemoryStore
 
 from htvw_dask.arrays import Array
 from htvw_dask.errors import DamagedError
+from htvw_dask.packed import Column
 from htvw_dask.storage import files, writing
 from htvw_dask.storage.retry import is_storage_error
 
@@ -30,15 +31,31 @@ CHUNK_BYTES = 64 * 2**20
 Meta = dict[str, Any]
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
+    return value.identity()
+
+
+def _json_pieces(groups: Iterable[Any], *, nested: bool) -> Iterator[str]:
+    """Write a JSON list of parts, or of a column's pieces, without holding a long column as text."""
+    yield "["
+    for number, part in enumerate(groups):
+        yield ", " if number else ""
+        if isinstance(part, Column):
+            yield from _json_pieces(map(list, part.pieces()), nested=True)
+        else:
+            text = json.dumps(part, default=_plain, sort_keys=True)
+            yield text[1:-1] if nested else text
+    yield "]"
+
+
 def fingerprint(*parts: Any) -> str:
-    """A name for anything made of JSON values, arrays and sections of the settings."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
-        return value.identity()
-
-    return hashlib.sha256(json.dumps(parts, default=plain, sort_keys=True).encode()).hexdigest()[:20]
+    """A name for anything made of JSON values, arrays and sections of the settings. A column is a list."""
+    digest = hashlib.sha256()
+    for piece in _json_pieces(parts, nested=False):
+        digest.update(piece.encode())
+    return digest.hexdigest()[:20]
 
 
 class _Folder(MemoryStore):

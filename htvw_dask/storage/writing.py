@@ -32,6 +32,7 @@ _OUR_NAME = re.compile(
             | store/[a-z]+/[0-9a-f]{20}(-held-out)? (/([0-9a-f-]+|cells|fitted|order|pieces|raw|unit))*
             | model/[0-9a-f]{12}/ (eigenmaps|graphs|heads|vocabulary)/[\w@-]+
         ) / (record\.json | [\w-]+/(zarr\.json | c(/\d+)*))
+        | store/pixels/[0-9a-f]{20}/[0-9a-f]{32}\.npz
         | \.claim\.[0-9a-f]{12}(\.\d+){3}\.[\w.-]*
         | \.htvw\.(json|probe\.[0-9a-f]{32})
     )$"""

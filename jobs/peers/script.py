@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.mixture import GaussianMixture
@@ -27,7 +28,10 @@ N_SAMPLED_PHOTOS, SAMPLED_A_PHOTO = 300, 200
 
 
 def describe(path: str) -> tuple[Array, Array]:
-    grey = np.asarray(cv2.imread(path, cv2.IMREAD_GRAYSCALE), np.float32)
+    with Image.open(path) as header:
+        is_large = min(header.size) >= 8 * 256
+    flag = cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_large else cv2.IMREAD_GRAYSCALE
+    grey = np.asarray(cv2.imread(path, flag), np.float32)
     grey = np.asarray(cv2.resize(grey, None, fx=(scale := min(256 / grey.size**0.5, 1.5)), fy=scale))
     parts = [vlfeat_sift.dense_sift(grey, size, 4) for size in (4, 6)]
     values, places = map(np.concatenate, zip(*parts, strict=True))

@@ -1,4 +1,4 @@
-"""A real Kubernetes control plane. Its controllers make pods from the chart, but no node runs them."""
+"""A real Kubernetes control plane. Its controllers make pods from the chart, which wait for a node."""
 
 import json
 import os
@@ -103,7 +103,7 @@ def control_plane(folder):
             authorization_mode="RBAC",
             cert_dir=folder,
             token_auth_file=folder / "tokens",
-            service_cluster_ip_range="192.0.2.0/24",  # only written into Services, never dialled
+            service_cluster_ip_range="192.0.2.0/24",  # dialled only by real pods, in a namespace of their own
             service_account_key_file=key,
             service_account_signing_key_file=key,
             service_account_issuer=server["server"],
@@ -116,6 +116,7 @@ def control_plane(folder):
             kubeconfig=folder / "config",
             secure_port=0,
             leader_elect="false",
-            controllers="deployment,replicaset,job,serviceaccount,garbagecollector",
+            controllers="deployment,replicaset,job,serviceaccount,garbagecollector,"
+            "endpointslice,persistentvolume-binder,nodelifecycle",
         )
         yield cluster

@@ -37,7 +37,7 @@ except htvw_dask.HtvwError as error:
 @pytest.mark.parametrize("size", [20, 37, 300])
 def test_strips_give_the_pixels_of_pillows_resize(monkeypatch, kind, size):
     monkeypatch.setattr(decoding, "STRIP_PIXELS", 9000)
-    found = decode(data := saved(NOISE[..., :3], kind), size=size)
+    found = decode(data := saved(NOISE[..., :3], kind), size=size, version=1)
     (height, width, _), image = found.shape, Image.open(io.BytesIO(data))
     drafted = image.draft(None, (2 * width, 2 * height))
     expected = image.resize((width, height), Image.Resampling.BICUBIC, drafted and drafted[1], reducing_gap=3)

@@ -9,6 +9,7 @@ from htvw_dask.images import photos
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.settings.loading import load_settings
 from htvw_dask.stages import catalog
+from htvw_dask.stages.copies import Copies
 
 
 def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypatch):
@@ -30,7 +31,8 @@ def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypa
         job = OpenedRun(str(tmp_path), load_settings("default", ()), journal, Runner(journal))
         rows = read_collection(str(folder), labels_from="none").rows
         expected = [photos.digest_of(photos.read_photo(row.location)) for row in rows]
-        assert catalog.catalog(job, rows).digests == expected
+        found = catalog.catalog(job, rows, Copies())
+        assert found.digests[found.of_row] == expected
         return sorted(read)
 
     monkeypatch.setattr(catalog, "SHARD_PHOTOS", 8)
@@ -41,3 +43,5 @@ def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypa
     (folder / "new.jpg").write_text("new")
     (folder / "7.jpg").write_text("edited")
     assert hashed() == ["7.jpg", "new.jpg"]
+    monkeypatch.setattr(catalog, "SHARD_PHOTOS", 1)  # as if the collection had outgrown its shards
+    assert hashed() == hashed() == []

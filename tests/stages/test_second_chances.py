@@ -5,7 +5,10 @@ import pytest
 from htvw_dask.errors import HUNG, PhotoError
 from htvw_dask.execution.tasks import PhotoFile
 from htvw_dask.model import describers
+from htvw_dask.packed import Digests
+from htvw_dask.settings.schema import Images
 from htvw_dask.stages.annotate import thumbnails
+from htvw_dask.stages.copies import Copies
 from htvw_dask.storage.batches import BatchIndex
 from tests import small
 
@@ -55,5 +58,5 @@ def test_a_thumbnail_that_lacks_memory_is_left_for_the_next_run(table, tmp_path,
 
     folder, photo = str(tmp_path / "thumbnails-0"), PhotoFile(str(table.parent / "photos/001.jpg"), "1")
     monkeypatch.setattr(thumbnails, "decode", fail)
-    thumbnails._shrink([photo], folder, 64, 250)
-    assert not BatchIndex(folder).places
+    thumbnails._shrink([photo], folder, 64, Images(), Copies())
+    assert BatchIndex(folder, Digests.of("1")).lacking.all()

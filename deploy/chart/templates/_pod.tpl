@@ -7,6 +7,8 @@ to which the caller adds its arguments and probes. The scheduler gets neither th
 {{- $component := index . 1 -}}
 {{- $memory := index . 2 -}}
 {{- $storage := ne $component "scheduler" | ternary $.Values.storage (dict "s3" dict) -}}
+{{- $models := ne $component "scheduler" | ternary (default dict $.Values.models) dict -}}
+{{- $gpus := eq $component "worker" | ternary $.Values.workers.gpus 0 -}}
 {{- $role := eq $component "job" | ternary "client" $component | upper -}}
 {{- $out := clean $.Values.run.out -}}
 {{- $collection := clean $.Values.run.collection -}}
@@ -47,21 +49,27 @@ spec:
     {{- with $storage.claim }}
     - {name: data, persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: {{ not $writes }}}}
     {{- end }}
+    {{- with $models.claim }}
+    - {name: models, persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: {{ default false $models.offline }}}}
+    {{- end }}
   {{- if $writes }}
   initContainers: # Kubernetes would make a missing run folder itself, for root
     - name: run-folder
-      {{- include "htvw.container" (list $ $memory) | nindent 6 }}
+      {{- include "htvw.container" (list $ $memory 0) | nindent 6 }}
       args: [mkdir, -p, {{ include "htvw.argument" $out }}]
       volumeMounts:
         - {name: data, mountPath: /data}
   {{- end }}
   containers:
     - name: {{ $component }}
-      {{- include "htvw.container" (list $ $memory) | nindent 6 }}
+      {{- include "htvw.container" (list $ $memory $gpus) | nindent 6 }}
       volumeMounts:
         - {name: scratch, mountPath: /tmp}
         - {name: config, mountPath: /etc/htvw/config, readOnly: true}
         - {name: tls, mountPath: /etc/htvw/tls, readOnly: true}
+        {{- if $models.claim }}
+        - {name: models, mountPath: /models}
+        {{- end }}
         {{- if $storage.claim }}
         - {name: data, mountPath: /data, readOnly: true}
         {{- end }}
@@ -86,6 +94,12 @@ spec:
         - {name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE, value: /etc/htvw/tls/ca.crt}
         - {name: DASK_DISTRIBUTED__COMM__TLS__{{ $role }}__CERT, value: /etc/htvw/tls/tls.crt}
         - {name: DASK_DISTRIBUTED__COMM__TLS__{{ $role }}__KEY, value: /etc/htvw/tls/tls.key}
+        {{- if $models.claim }}
+        - {name: HF_HUB_CACHE, value: /models}
+        {{- end }}
+        {{- if $models.offline }}
+        - {name: HF_HUB_OFFLINE, value: "1"}
+        {{- end }}
         {{- with $secret := $storage.s3.secret }}
         {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" "AWS_SESSION_TOKEN" }}
         - name: {{ . }}
@@ -102,7 +116,7 @@ spec:
         {{- end }}
 {{- end -}}
 
-{{/* Takes (list $ memory). */}}
+{{/* Takes (list $ memory gpus). */}}
 {{- define "htvw.container" -}}
 {{- $ := first . -}}
 image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
@@ -113,7 +127,12 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 resources:
-  requests: {cpu: 1, memory: {{ last . }}}
-  limits: {cpu: 1, memory: {{ last . }}}
+  requests: {cpu: {{ default 1 $.Values.cpuRequest }}, memory: {{ index . 1 }}}
+  limits:
+    cpu: 1
+    memory: {{ index . 1 }}
+    {{- with int (last .) }}
+    {{ default "nvidia.com/gpu" $.Values.workers.gpuResource }}: {{ . }}
+    {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}

@@ -6,6 +6,7 @@ from collections.abc import Collection as Many
 from dataclasses import replace
 
 from htvw_dask.collection.listing import is_photo, raw_twins
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Collection, Row, fold, names_in
 from htvw_dask.collection.source import Source
 from htvw_dask.collection.splits import (
@@ -56,18 +57,18 @@ def read(source: Source) -> Collection | None:
     if nested:
         notices.append(f"{folder}: only the outermost folder is a label: {nested[0]}")
 
-    rows = []
-    for path in photos:
-        if path not in twins:
-            labels, split = meaning[path.rpartition("/")[0]]
-            rows.append(Row(path, files.join(folder, path), labels, listed=bool(labels), split=split))
+    def row_of(path: str) -> Row:
+        labels, split = meaning[path.rpartition("/")[0]]
+        return Row(path, files.join(folder, path), labels, listed=bool(labels), split=split)
+
+    rows = RowTable.of(row_of(path) for path in photos if path not in twins)
     has_labels = any(labels for labels, _ in meaning.values())
     return Collection(rows, notices, "a folder for each concept" if has_labels else "a folder of photos")
 
 
 def name_concepts(collection: Collection) -> bool:
     """Tell whether a folder's subfolders sort its photos into something that can be learned."""
-    kinds = {row.positives for row in collection.rows}
+    kinds = {row.positives for row in RowTable.of(collection.rows).stated}
     return len(kinds) > 1 and not any(is_container(name) for labels in kinds for name in labels)
 
 
@@ -76,7 +77,7 @@ def without_concepts(source: Source) -> Collection | None:
     sorted_photos = read(source)
     if not source.labelled or sorted_photos is None or name_concepts(sorted_photos):
         return None
-    return Collection([row.without_labels() for row in sorted_photos.rows])
+    return Collection(RowTable.of(sorted_photos.rows).restated(Row.without_labels))
 
 
 def labelled(row: Row, labels: frozenset[str]) -> Row:

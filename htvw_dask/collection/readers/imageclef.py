@@ -19,13 +19,14 @@ def read(source: Source) -> Collection | None:
     photos = [match for match in matches(_CLEF_PHOTO, names) if is_photo(match[0])] if found else []
     if not photos:
         return None
-    collection = Collection([], form="ImageCLEF")
+    rows: list[Row] = []
+    collection = Collection(rows, form="ImageCLEF")
     for part in sorted({match[1] for match in photos}, reverse=True):
         in_part = [match for match in photos if match[1] == part]
         concepts = {match[0]: match[2] for match in found if match[1] == part}
         positives = positives_by_id(folder, concepts, {match[2] for match in in_part}, collection.notices)
         tags = lines_of_each(folder, [f"{part}metadata/tags/{match[2]}.txt" for match in in_part], lists)
-        collection.rows += [
+        rows += [
             Row(
                 match[0],
                 files.join(folder, match[0]),

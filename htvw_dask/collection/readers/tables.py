@@ -1,19 +1,24 @@
 """A table with a row for each photo, or for each photo and label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import chain, islice
 from operator import itemgetter
+
+import numpy as np
 
 from htvw_dask.collection.annotations import with_photos
 from htvw_dask.collection.columns import Columns, has_plain_names, other_columns, photo_column, shown
 from htvw_dask.collection.finding import PhotoFinder, locate
 from htvw_dask.collection.headers import is_photo_column
 from htvw_dask.collection.listing import is_photo
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Collection, Row, Split, fold, merged
-from htvw_dask.collection.sheets import Table, numbered, text
+from htvw_dask.collection.sheets import Cells, Table, numbered, text
 from htvw_dask.collection.source import Source
 from htvw_dask.collection.splits import VALIDATION_TRAINS, as_split, is_unlabelled, part_named
 from htvw_dask.collection.statements import Statement, names_by_cell, statements
+from htvw_dask.packed import Texts, hashes_of
 
 _TOTALS = {"total", "totals", "grand total", "sum", "count", "summe", "gesamt"}
 
@@ -47,7 +52,7 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
         )
 
     plain = has_plain_names(table, columns)
-    paths = table.texts(photo)
+    paths = Texts.of(table.texts(photo))
     if bad := table.first_with(photo, lambda path: not path or "\0" in path):
         raise table.error(bad[0], f"the path must name a photo, got {bad[1]!r}")
     stated, remark = statements(table, columns, plain=plain)
@@ -57,8 +62,8 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
         return [*stated[at].positives, *(cell for n, cell in enumerate(table.cells[at]) if n != photo)]
 
     plain_paths = fold(table.header[photo]) == "path"
-    found = finder.find(paths, hints, urls=plain_paths)
-    locations = [location or locate(finder.base, path) for path, location in zip(paths, found, strict=True)]
+    found = Texts.of(finder.find(paths, hints, urls=plain_paths))
+    locations = Texts.of(at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
     rows = _rows(table, columns, paths, locations, stated, splits)
     if odd := [at for at, location in enumerate(locations) if not is_photo(location)]:
         table.notices.append(
@@ -73,11 +78,11 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
 
 def _lower_header(table: Table, photo: int, finder: PhotoFinder) -> None:
     """Take the header for a row if it names a photo, as the first of a list of ids does."""
-    name, below = table.header[photo], table.texts(photo)[:20]
+    name, below = table.header[photo], list(islice(table.texts(photo), 20))
     if table.header == numbered(len(table.header)) or name in below:
         return
     if name and finder.count([name], search=not finder.count(below, search=False)):
-        table.cells.insert(0, table.header)
+        table.cells = Cells(Texts.of(chain(table.header, table.cells.texts)), table.cells.width)
         table.numbers.insert(0, table.numbers[0] - 1 if table.numbers else 1)
         table.header = numbered(len(table.header))
 
@@ -88,7 +93,7 @@ def _drop_totals(table: Table, photo: int) -> None:
         return
     if not any(cell.strip().isdigit() for cell in table.cells[-1]):
         return
-    table.cells.pop()
+    table.cells = table.cells[:-1]
     table.notices.append(f"{table.location}: row {table.numbers.pop()} holds totals, and is no photo")
 
 
@@ -120,32 +125,40 @@ def _rows(
     locations: Sequence[str],
     stated: Sequence[Statement],
     splits: Sequence[Split],
-) -> list[Row]:
+) -> RowTable:
     """Make a row for each photo, of all the table's rows that name it."""
     tags_in = _tag_reader(table, columns.tags)
     test_labelled = any(split == "test" and said.listed for split, said in zip(splits, stated, strict=True))
     # A split makes a photo without labels a negative, but no unknown or empty answer a no.
     split_lists = not columns.concepts and columns.value is None
+
+    def each_line() -> Iterator[Row]:
+        for cells, path, location, said, split in zip(
+            table.cells, paths, locations, stated, splits, strict=True
+        ):
+            listed = said.listed or (
+                split_lists and (split == "train" or (split == "test" and test_labelled))
+            )
+            group = "" if columns.group is None else text(cells[columns.group])
+            yield Row(path, location, said[0], said[1], said[2], listed, tags_in(cells), split, group)
+
+    lines = RowTable.of(each_line())
+    if len(np.unique(hashes_of(paths))) == len(lines):
+        return lines
     rows: dict[tuple[str, str], Row] = {}
     numbers: dict[tuple[str, str], int] = {}
     repeats = []
-    for number, cells, path, location, said, split in zip(
-        table.numbers, table.cells, paths, locations, stated, splits, strict=True
-    ):
-        listed = said.listed or (split_lists and (split == "train" or (split == "test" and test_labelled)))
-        group = "" if columns.group is None else text(cells[columns.group])
-        row = Row(path, location, said[0], said[1], said[2], listed, tags_in(cells), split, group)
-        if numbers.setdefault(key := (path, location), number) != number:
+    for number, row in zip(table.numbers, lines, strict=True):
+        if numbers.setdefault(key := (row.path, row.location), number) != number:
             _refuse_conflicts(table, rows[key], numbers[key], row, number)
-            row = merged(rows[key], row)
             repeats.append(number)
-        rows[key] = row
+        rows[key] = merged(rows[key], row) if key in rows else row
     if repeats and has_plain_names(table, columns):  # elsewhere, a row for each label or box is usual
         table.notices.append(
             f"{table.location}: {len(repeats)} row(s) repeat a path, first row {repeats[0]}; "
             "their labels and tags were merged"
         )
-    return list(rows.values())
+    return RowTable.of(rows.values())
 
 
 def _refuse_conflicts(table: Table, first: Row, first_number: int, row: Row, number: int) -> None:

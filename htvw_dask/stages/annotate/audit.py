@@ -1,7 +1,8 @@
 """Two tables for checking a collection: the given labels that look wrong, and the duplicates."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -22,10 +23,8 @@ DUPLICATE_BITS = 6
 
 def _doubts(run: OpenedRun, annotated: Annotated) -> Iterator[tuple[float, int, int, int, str]]:
     """Yield the chance, the row, the concept, its given label, and the concept that would fit better."""
-    stated = np.flatnonzero([row.labelled for row in annotated.rows])
-    labels = label_matrix(
-        [annotated.rows[n] for n in stated], annotated.concepts, run.settings.labels.missing
-    )
+    stated = np.flatnonzero(annotated.rows.stated.where(lambda row: row.labelled))
+    labels = label_matrix(annotated.rows.stated[stated], annotated.concepts, run.settings.labels.missing)
     values, shown = annotated.values[stated], labels == POSITIVE
     if (labels != UNKNOWN).all() and (shown.sum(axis=1) == 1).all():
         chances, others = chance_wrong(values, shown.argmax(axis=1)), np.where(shown, -np.inf, values)
@@ -50,14 +49,16 @@ def doubtful_labels_table(run: OpenedRun, annotated: Annotated) -> Iterator[byte
 
 def _duplicates(run: OpenedRun, annotated: Annotated) -> Iterator[list[str]]:
     items, digests = run.index.items.of_row[annotated.numbers], run.index.items.digests
-    first_copy = np.searchsorted(sorted_digests := np.array(digests, "S"), sorted_digests)
     near = near_duplicate_groups(signatures_of(run, np.arange(len(digests))), DUPLICATE_BITS)
-    photos, members = first_copy[items], defaultdict(list)
+    starts = np.append(True, digests.array[1:] != digests.array[:-1])
+    photos = np.flatnonzero(starts)[np.cumsum(starts) - 1][items]  # by the first item of each
     n_copies, groups = np.bincount(photos), near[photos]
-    for number in np.flatnonzero(np.bincount(groups)[groups] > 1).tolist():
-        members[groups[number]].append(number)
-    for group, numbers in enumerate(members.values(), 1):
-        rows = [annotated.rows[number] for number in numbers]
+    listed = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    _, firsts, of_listed = np.unique(groups[listed], return_index=True, return_inverse=True)
+    listed = listed[np.argsort(firsts[of_listed], kind="stable")]
+    entries = zip(groups[listed], listed, annotated.rows[listed], strict=True)
+    for group, (_, members) in enumerate(groupby(entries, itemgetter(0)), 1):
+        _, numbers, rows = zip(*members, strict=True)
         crosses = len({row.split == "test" for row in rows if row.labelled}) > 1
         labels = label_matrix(rows, annotated.concepts, run.settings.labels.missing)
         differ = ((labels == POSITIVE).any(axis=0) & (labels == NEGATIVE).any(axis=0)).any()

@@ -1,6 +1,6 @@
 """Calibrate the heads on the archive, set their thresholds, and say how right the finds are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from htvw_dask.collection.rows import fold, named_few
 from htvw_dask.learning.calibration import PRECISIONS, cuts_at, precision_cuts
 from htvw_dask.learning.finds import GIVEN, Finds
 from htvw_dask.learning.heads import Head
-from htvw_dask.learning.learner import calibrate, estimate_finds
+from htvw_dask.learning.learner import calibrate
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.model.saved import CANNOT_REACH, load_head
 from htvw_dask.settings.schema import Concept, Settings
@@ -58,17 +58,28 @@ def with_wishes(run: OpenedRun, concepts: Sequence[str], head: Head, *, announce
 
 
 def calibrate_heads(
-    run: OpenedRun, training: Training, urls: Sequence[str], held_out: Sequence[Array], values: Array
+    run: OpenedRun,
+    training: Training,
+    urls: Sequence[str],
+    held_out: Sequence[Array],
+    values: Callable[[Array, int], Array],
 ) -> Calibrated:
-    """`values` are every item's log-odds, held out where its label is known.
+    """`values` gives some items' log-odds for a concept, held out where the label is known.
 
     `held_out` has each head's probabilities for the training rows.
     """
     items = np.union1d(training.items, training.others)
-    labels = labels_of(items, training.items, training.given)
-    origins = labels_of(items, training.items, training.origins).clip(GIVEN)
-    described = described_among(run.settings, training.concepts)
-    finds = estimate_finds(values[items], labels, origins, alike=training.alike, described=described)
+    described, finds = described_among(run.settings, training.concepts), []
+    for c in range(len(training.concepts)):
+        labels, origins = (
+            labels_of(items, training.items, said[:, [c]])[:, 0]
+            for said in (training.given, training.origins)
+        )
+        finds.append(
+            Finds(
+                values(items, c), labels, origins.clip(GIVEN), alike=training.alike, described=c in described
+            )
+        )
     heads = [load_head(url) for url in urls]
     if training.in_archive:
         heads = [calibrate(head, finds) for head in heads]
@@ -86,12 +97,12 @@ def calibrate_heads(
 
 
 def archive_metrics(
-    finds: Sequence[Finds], values: Array, predicted: Array, confirmed: Array, concepts: Sequence[str]
+    finds: Sequence[Finds], found: Iterable[Array], confirmed: Array, concepts: Sequence[str]
 ) -> dict[str, Any]:
-    """Compose `archive` of metrics.json. The arrays have a row for each photo without given labels."""
+    """Compose `archive` of metrics.json. Each concept has its finds' values, and its count of Yes."""
     per_concept = {}
-    for c, concept in enumerate(concepts):
-        estimate = finds[c].among(values[predicted[:, c], c], int(confirmed[:, c].sum()))
+    for c, (concept, values) in enumerate(zip(concepts, found, strict=True)):
+        estimate = finds[c].among(values, int(confirmed[c]))
         per_concept[concept] = {
             "found": estimate.found,
             "checked": finds[c].checked,

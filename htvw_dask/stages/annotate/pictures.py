@@ -13,18 +13,20 @@ from htvw_dask.images.decoding import decode
 from htvw_dask.model.describers import Describer, describe_photo
 from htvw_dask.model.features.words import Words
 from htvw_dask.model.run import OpenedRun
+from htvw_dask.packed import Digests
 from htvw_dask.report import content, mosaic
 from htvw_dask.report.content import Word
 from htvw_dask.report.patches import nearest_patches, show_words
 from htvw_dask.settings.schema import Images
 from htvw_dask.stages.annotate.thumbnails import Places, bytes_of, read_thumbnails
+from htvw_dask.stages.copies import Copies
 from htvw_dask.stages.extract import descriptors_url, from_batch
 from htvw_dask.storage import store
 from htvw_dask.storage.batches import BatchIndex
 from htvw_dask.storage.matrix import Matrix
 
 N_WORD_PHOTOS, DESCRIPTORS_A_PHOTO = 32, 1500
-#: The size of the photo that a patch is cut from.
+#: The size of the photo that a patch is cut from, unless the store has a copy.
 SHARP_PIXELS = 512
 
 
@@ -66,20 +68,26 @@ def _draw_words(
     url: str,
     photos: Sequence[PhotoFile],
     images: Images,
+    copies: Copies,
     feature: Words,
     describer: Describer,
     vocabulary: str,
 ) -> None:
     encoder = Encoder.from_arrays(feature.encoder_spec(), store.read(vocabulary))
-    rng, found = np.random.default_rng(0), []
+    rng, found, decoding = np.random.default_rng(0), [], describer.decoding(images)
     for photo in photos:
         try:
-            data = bytes_of(photo)
+            data = copies.read(photo.digest, [decoding]) or bytes_of(photo)
             if photo.extra:
                 values, frames = from_batch(store.read(photo.extra[0]), photo.extra[1])
             else:
                 values, frames = describe_photo(data, images, describer.for_display())
-            pixels = decode(data, size=SHARP_PIXELS, max_megapixels=images.max_megapixels)
+            limit = images.max_megapixels
+            pixels = (
+                decode(data, size=SHARP_PIXELS, max_megapixels=limit)
+                if isinstance(data, bytes)
+                else data[decoding]
+            )
         except (PhotoError, MemoryError):  # no run fails for an illustration
             continue
         if len(values):
@@ -103,9 +111,10 @@ def draw_words(run: OpenedRun, photos: Sequence[PhotoFile]) -> content.Vocabular
     photos = photos[:N_WORD_PHOTOS]
     url = run.url("pictures", run.name(vocabulary), [photo.digest for photo in photos])
     if describer.is_costly and store.find(url) is None:
-        stored = BatchIndex(descriptors_url(run, describer))
+        stored = BatchIndex(descriptors_url(run, describer), Digests.of(sorted({p.digest for p in photos})))
         photos = [photo._replace(extra=stored.locate(photo.digest)) for photo in photos]
-    (meta,) = run.ensure(_draw_words, [(url, photos, run.settings.images, feature, describer, vocabulary)])
+    copies = Copies.of(run, [describer.decoding(images := run.settings.images)]).existing()
+    (meta,) = run.ensure(_draw_words, [(url, photos, images, copies, feature, describer, vocabulary)])
     strips = (
         part.tobytes() for part in np.split(store.read(url)["strips"], np.cumsum(meta["sizes"], dtype=int))
     )

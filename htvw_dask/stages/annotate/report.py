@@ -65,7 +65,7 @@ class _Rows:
     def suggest(self, concept: int, count: int, *, can_doubt: bool, exclusive: bool) -> Suggestions:
         """Choose photos to show, leaving out the judged ones and their exact copies."""
         scores, decisions = (
-            self.annotated.scores[:, concept].copy(),
+            self.annotated.scores[:, concept],
             self.annotated.decisions[:, concept].copy(),
         )
         labels, photos, settled = self.labels(concept), self.photos, np.zeros(len(self.photos), bool)
@@ -85,21 +85,20 @@ class _Rows:
 
 def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
     rows, concepts, missing = annotated.rows, annotated.concepts, run.settings.labels.missing
-    digests, place = run.index.items.digests, training.of_row[annotated.numbers]
-    of_item = np.cumsum([False, *map(str.__ne__, digests, digests[1:])])
-    trained = np.flatnonzero(place >= 0)
-    judged = defaultdict(list)
-    for number, row in enumerate(rows):
-        for name in row.judged:
+    digests, place = run.index.items.digests.array, training.of_row[annotated.numbers]
+    of_item = np.cumsum(np.append(False, digests[1:] != digests[:-1]))
+    trained, judged = np.flatnonzero(place >= 0), defaultdict(list)
+    for number in np.flatnonzero(rows.stated.where(lambda row: row.judged)).tolist():
+        for name in rows.stated[number].judged:
             judged[name].append(number)
     return _Rows(
         annotated,
         of_item[run.index.items.of_row[annotated.numbers]],
-        np.array([row.split == "test" for row in rows]),
+        rows.is_test,
         trained,
         training.labels[place[trained]],
-        label_matrix([rows[number] for number in trained], concepts, missing),
-        label_matrix([row for row in rows if row.split == "test"], concepts, missing),
+        label_matrix(rows.stated[trained], concepts, missing),
+        label_matrix(rows.stated[rows.is_test], concepts, missing),
         judged,
     )
 
@@ -144,7 +143,7 @@ def compose_report(
             kind: [
                 Tile(
                     rows[row].path,
-                    annotated.scores[row, c],
+                    float(annotated.scores[row, c]),
                     labels[row],
                     thumbnails.get(photo(row).digest, b""),
                 )

@@ -8,13 +8,16 @@ import numpy as np
 from scipy.special import logit
 
 from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Row, label_matrix, open_labels
 from htvw_dask.learning.finds import Finds
 from htvw_dask.learning.heads import decide, route, terms_of
 from htvw_dask.learning.metrics import measure
 from htvw_dask.model.run import OpenedRun, block_url
 from htvw_dask.model.saved import load_head
+from htvw_dask.packed import Coded
 from htvw_dask.stages.annotate.cuts import archive_metrics, calibrate_heads
+from htvw_dask.stages.annotate.spool import Spool
 from htvw_dask.stages.train.heads import held_out_url
 from htvw_dask.stages.train.labels import MAX_SAMPLED, Training
 from htvw_dask.storage import store
@@ -29,10 +32,10 @@ class Annotated:
     """The rows that could be scored."""
 
     numbers: Array  # their places in the collection
-    rows: list[Row]
+    rows: RowTable
     concepts: list[str]
-    scores: Array
-    values: Array  # what `finds` read; in an archive, each one's `scores` turns them into the scores
+    scores: Spool
+    values: Spool  # what `finds` read; in an archive, each one's `scores` turns them into the scores
     finds: list[Finds]
     thresholds: Array  # (n_concepts,) of the first head
     decisions: Array  # by the scores alone
@@ -43,10 +46,10 @@ class Annotated:
     def annotations(self) -> Iterator[tuple[str, list[str], str]]:
         """A labelled row is predicted where its label is unknown, and is `given` if that adds nothing."""
         names = np.array(self.concepts, object)
-        for row, given_to_row in zip(self.rows, self.predicted, strict=True):
+        for path, row, given_to_row in zip(self.rows.paths, self.rows.stated, self.predicted, strict=True):
             added, labelled = set(names[given_to_row]), _is_labelled(row)
             source = "given" if labelled and not added else "predicted"
-            yield row.path, sorted(row.positives | added if labelled else added), source
+            yield path, sorted(row.positives | added if labelled else added), source
 
 
 def _is_labelled(row: Row) -> bool:
@@ -54,12 +57,12 @@ def _is_labelled(row: Row) -> bool:
 
 
 def _predicted(
-    rows: Sequence[Row], concepts: Sequence[str], scores: Array, decisions: Array, *, exclusive: bool
+    rows: Coded[Row], concepts: Sequence[str], scores: Spool, decisions: Array, *, exclusive: bool
 ) -> Array:
     """Under `exclusive`, a photo judged to show a concept gets no other, and any other its best open one."""
-    labelled = [number for number, row in enumerate(rows) if _is_labelled(row)]
-    judged = [n for n in labelled if not (exclusive and rows[n].positives)]
-    is_open = open_labels([rows[number] for number in judged], concepts)
+    labelled = rows.where(_is_labelled)
+    judged = np.flatnonzero(labelled & ~rows.where(lambda row: exclusive and row.positives))
+    is_open = open_labels(rows[judged], concepts)
     wanted = (
         decide(np.where(is_open, scores[judged], -1), np.empty(0), exclusive=True)
         if exclusive
@@ -76,20 +79,17 @@ def _score(url: str, rows: range, heads: Sequence[str], inputs: Mapping[str, Mat
     store.write(url, {"scores": np.array([load_head(head).probabilities(taken) for head in heads])})
 
 
-def _score_rows(
-    run: OpenedRun, heads: Sequence[str], inputs: Views, tagged: Array, row_items: Array
-) -> Array:
-    """For the rows whose items are `row_items`. The client holds the result and one block."""
+def _score_items(run: OpenedRun, heads: Sequence[str], inputs: Views, tagged: Array) -> Spool:
     sources = {term.source: inputs[term.source][-1] for h in heads for term in terms_of(store.read_meta(h))}
     n_concepts = len(store.read(heads[0], ["thresholds"])["thresholds"])
     folder = run.url("scores", [run.name(head) for head in heads])
     ranges = run.ranges(len(tagged), 4 * sum(matrix.n_dims for matrix in sources.values()) + 48 * n_concepts)
     urls = [block_url(folder, items) for items in ranges]
     run.ensure(_score, [(url, items, heads, sources) for url, items in zip(urls, ranges, strict=True)])
-    scores = np.empty((len(row_items), n_concepts))
+    scores = Spool(len(tagged), n_concepts)
     for url, items in zip(urls, ranges, strict=True):
-        at = np.flatnonzero((row_items >= items.start) & (row_items < items.stop))
-        scores[at] = route(list(store.read(url)["scores"]), tagged[items])[row_items[at] - items.start]
+        span = slice(items.start, items.stop)
+        scores[span] = route(list(store.read(url)["scores"]), tagged[span])
     return scores
 
 
@@ -108,38 +108,42 @@ def annotate(
     numbers = np.flatnonzero(items.of_row >= 0)
     row_items, place = items.of_row[numbers], training.of_row[numbers]
     trained = place >= 0
-    scores = _score_rows(run, heads, inputs, tagged, row_items)
+    scored, concepts = rows if len(numbers) == len(rows) else rows[numbers], training.concepts
+    by_item = _score_items(run, heads, inputs, tagged)
     held_out = [store.read(held_out_url(head))["probabilities"] for head in heads]
-    routed = route(held_out, tagged[training.items])
-    scores[trained] = np.where(np.isnan(routed := routed[place[trained]]), scores[trained], routed)
+    routed = route(held_out, tagged[training.items])[place[trained]]
+    scores, values = Spool(len(numbers), len(concepts)), Spool(len(numbers), len(concepts))
+    for c in range(len(concepts)):
+        column = by_item[row_items, c]
+        column[trained] = np.where(np.isnan(routed[:, c]), column[trained], routed[:, c])
+        scores[:, c], values[:, c] = column, _log_odds(column)
     # Copies may be labelled differently, or not at all. One that was trained on stands for its item.
-    order = np.argsort(~trained, kind="stable")
-    values, distinct = _log_odds(scores), order[np.unique(row_items[order], return_index=True)[1]]
-    calibrated = calibrate_heads(run, training, heads, held_out, values[distinct])
+    distinct = np.argsort(~trained, kind="stable")
+    distinct = distinct[np.unique(row_items[distinct], return_index=True)[1]]
+    calibrated = calibrate_heads(run, training, heads, held_out, lambda at, c: values[distinct[at], c])
     for c, finds in enumerate(calibrated.finds if training.in_archive else ()):
         scores[:, c] = finds.scores(values[:, c])
     thresholds = [head.arrays["thresholds"] for head in calibrated.heads]
-    exclusive = run.settings.labels.exclusive
-    decisions = route([decide(scores, cuts, exclusive=exclusive) for cuts in thresholds], tagged[row_items])
+    exclusive, decisions = run.settings.labels.exclusive, np.empty(scores.shape, bool)
+    for span in scores.spans():
+        by_head = [decide(scores[span], cuts, exclusive=exclusive) for cuts in thresholds]
+        decisions[span] = route(by_head, tagged[row_items[span]])
 
-    scored, concepts = [rows[number] for number in numbers.tolist()], training.concepts
-    predicted = _predicted(scored, concepts, scores, decisions, exclusive=exclusive)
+    predicted = _predicted(scored.stated, concepts, scores, decisions, exclusive=exclusive)
     validated, labels = np.flatnonzero(trained), training.labels[place[trained]]
-    others = distinct[training.others]
+    others = distinct[training.others[:MAX_SAMPLED]]
     if (lacking := ~(labels == NEGATIVE).any(axis=0)).any():
-        stand_ins = np.tile(np.where(lacking, NEGATIVE, UNKNOWN), (len(others[:MAX_SAMPLED]), 1))
-        validated, labels = np.append(validated, others[:MAX_SAMPLED]), np.vstack([labels, stand_ins])
-    test = np.array([row.split == "test" for row in scored])
-    free = np.flatnonzero(test | [not row.listed for row in scored])
-    answers = label_matrix([scored[number] for number in free], concepts, "unknown")
-    confirmed = (answers == POSITIVE) & ~test[free, None]
+        stand_ins = np.tile(np.where(lacking, NEGATIVE, UNKNOWN), (len(others), 1))
+        validated, labels = np.append(validated, others), np.vstack([labels, stand_ins])
+    test = scored.is_test
+    free = test | ~scored.stated.where(lambda row: row.listed)
+    confirmed = (label_matrix(scored.stated[free & ~test], concepts, "unknown") == POSITIVE).sum(axis=0)
+    found = (values[free & predicted[:, c], c] for c in range(len(concepts)))
     metrics: dict[str, Any] = {
-        "archive": archive_metrics(calibrated.finds, values[free], predicted[free], confirmed, concepts),
+        "archive": archive_metrics(calibrated.finds, found, confirmed, concepts),
         "cross_validation": measure(scores[validated], decisions[validated], labels, concepts) or {},
     }
-    truth = label_matrix(
-        [row for row in scored if row.split == "test"], concepts, run.settings.labels.missing
-    )
+    truth = label_matrix(scored.stated[test], concepts, run.settings.labels.missing)
     if (truth != UNKNOWN).any() and (tested := measure(scores[test], decisions[test], truth, concepts)):
         metrics["test"] = tested
     return Annotated(

@@ -10,12 +10,16 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
+from htvw_dask.arrays import Array
 from htvw_dask.errors import HtvwError, PhotoError
 from htvw_dask.execution.tasks import PhotoFile, PhotoTask
-from htvw_dask.images.decoding import decode
+from htvw_dask.images.decoding import decode, working_size
 from htvw_dask.images.photos import read_photo, stamp
 from htvw_dask.model.run import OpenedRun, batches
+from htvw_dask.packed import Digests
 from htvw_dask.report.pictures import as_webp
+from htvw_dask.settings.schema import Images
+from htvw_dask.stages.copies import Copies
 from htvw_dask.storage import store
 from htvw_dask.storage.batches import BatchIndex, batch_url
 
@@ -31,12 +35,19 @@ def bytes_of(photo: PhotoFile) -> bytes:
     return read_photo(photo.location)
 
 
-def _shrink(photos: list[PhotoFile], folder: str, size: int, max_megapixels: float) -> list[str]:
+def _small(photo: PhotoFile, size: int, images: Images, copies: Copies) -> Array:
+    if photo.reason or not (copy := copies.read(photo.digest, [images])):
+        return decode(bytes_of(photo), size=size, max_megapixels=images.max_megapixels)
+    picture = Image.fromarray(copy[images])
+    return np.asarray(picture.resize(working_size(*picture.size, size, 1), Image.Resampling.BICUBIC))
+
+
+def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, copies: Copies) -> list[str]:
     made = {}
     with suppress(OSError, HtvwError):  # no run fails because the photos' storage is out of reach by now
         for photo in photos:
             with suppress(PhotoError, MemoryError):
-                pixels = decode(bytes_of(photo), size=size, max_megapixels=max_megapixels)
+                pixels = _small(photo, size, images, copies)
                 made[photo.digest] = as_webp(Image.fromarray(pixels))
     if made:
         arrays = {
@@ -49,13 +60,11 @@ def _shrink(photos: list[PhotoFile], folder: str, size: int, max_megapixels: flo
 
 def make_thumbnails(run: OpenedRun, locations: Mapping[str, str], size: int) -> Places:
     """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
-    stored = BatchIndex(run.url("thumbnails", size))
-    missing = [
-        PhotoFile(locations[digest], digest) for digest in sorted(locations.keys() - stored.places.keys())
-    ]
-    parts = batches(missing, min(max(len(missing) // 8, 32), 128))
-    limit = run.settings.images.max_megapixels
-    run.compute([PhotoTask(_shrink, part, stored.url, size, limit) for part in parts])
+    stored = BatchIndex(run.url("thumbnails", size), Digests.of(sorted(locations)))
+    missing = [PhotoFile(locations[digest], digest) for digest in stored.digests[stored.lacking]]
+    parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), run.settings.images
+    copies = Copies.of(run, [images]).existing()
+    run.compute((PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts))
     stored.refresh()
     return {digest: place for digest in locations if (place := stored.locate(digest))}
 

@@ -39,7 +39,7 @@ def store_tags(run: OpenedRun, index: Index) -> StoredTags:
     fitted = np.unique(index.items.of_row[index.usable_rows()])
     url = run.url("documents", index.items.tags, fitted)
     for number, tags in enumerate(batches(index.items.tags, DOCUMENTS_A_BLOCK)):
-        run.put(files.join(url, str(number)), {}, {"tags": tags})
+        run.put(files.join(url, str(number)), {}, {"tags": list(tags)})
     run.put(files.join(url, "fitted"), {"items": fitted})
     return StoredTags(url)
 

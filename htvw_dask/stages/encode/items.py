@@ -4,28 +4,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from htvw_dask.arrays import Array
 from htvw_dask.model.index import SIGNATURE, Items
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.model.saved import NOTHING_TO_GO_ON
+from htvw_dask.packed import Coded
 from htvw_dask.stages.catalog import Catalog
 from htvw_dask.stages.encode.pixels import PixelVectors
 
 
-def list_items(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, vector_keys: Sequence[str]) -> Items:
-    """A row's key stands for the user's vectors of it, and is "" where there are none."""
-    reads_tags = any(map(run.settings.needs_tags, run.settings.features))
+def _ranks(values: Sequence[tuple[str, ...]]) -> Array:
+    return np.argsort(sorted(range(len(values)), key=values.__getitem__))
+
+
+def list_items(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, vector_keys: Array | None) -> Items:
+    """A row's key stands for the user's vectors of it."""
+    photos, tags, reasons = catalog.of_row, catalog.rows.tags, list(catalog.reasons)
+    if not any(map(run.settings.needs_tags, run.settings.features)):
+        tags = Coded([()], np.zeros(len(photos), np.int32))
     empty = [stored.empty() for name, stored in vectors.stored.items() if name != SIGNATURE]
-    blank = set.intersection(*empty) if empty else set()
+    if empty and vector_keys is None:
+        for row in np.flatnonzero((photos >= 0) & np.all(empty, axis=0)[photos] & ~tags.where(len)):
+            reasons[row] = NOTHING_TO_GO_ON
     undecoded = {digest: why for stored in vectors.stored.values() for digest, why in stored.reasons.items()}
-    keys, reasons = [], []
-    for row, digest, reason, key in zip(
-        catalog.rows, catalog.digests, catalog.reasons, vector_keys, strict=True
-    ):
-        tags = row.tags if reads_tags else ()
-        keys.append((digest, tags, key))
-        lacks_all = digest in blank and not (tags or key)
-        reasons.append(reason or undecoded.get(digest) or (NOTHING_TO_GO_ON if lacks_all else ""))
-    distinct = sorted({key for key, reason in zip(keys, reasons, strict=True) if not reason})
-    number = {key: item for item, key in enumerate(distinct)}
-    of_row = np.array([number.get(key, -1) for key in keys])
-    return Items([key[0] for key in distinct], [key[1] for key in distinct], of_row, reasons)
+    by_photo = dict(zip(catalog.digests.places_of(undecoded).tolist(), undecoded.values(), strict=True))
+    for row in np.flatnonzero((photos >= 0) & np.isin(photos, list(by_photo))):
+        reasons[row] = by_photo[photos[row]]
+
+    kept = np.flatnonzero([not reason for reason in reasons])
+    keys = photos[kept] * len(tags.values) + _ranks(tags.values)[tags.codes[kept]]
+    if vector_keys is not None:
+        keys = np.unique(keys, return_inverse=True)[1] * len(photos)
+        keys += np.unique(vector_keys[kept], return_inverse=True)[1]
+    _, firsts, items = np.unique(keys, return_index=True, return_inverse=True)
+    of_row = np.full(len(photos), -1)
+    of_row[kept] = items
+    return Items(catalog.digests[photos[kept[firsts]]], tags[kept[firsts]], of_row, reasons)

@@ -1,13 +1,12 @@
 """One vector a photo for each pixel feature, through `map_blocks` over batches of photos."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from htvw_dask.arrays import Array
 from htvw_dask.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.model.backbones.network import Networks
 from htvw_dask.model.describers import Describer
@@ -17,7 +16,15 @@ from htvw_dask.model.index import SIGNATURE
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.settings.schema import Images
 from htvw_dask.stages.catalog import Catalog
-from htvw_dask.stages.extract import Extracted, batch_size, describe_catalogued, descriptors_url, in_batches
+from htvw_dask.stages.copies import Copies
+from htvw_dask.stages.extract import (
+    Extracted,
+    alike,
+    batch_size,
+    describe_catalogued,
+    descriptors_url,
+    over_photos,
+)
 from htvw_dask.storage.batches import BatchIndex, batch_url
 from htvw_dask.storage.matrix import write_block
 
@@ -37,20 +44,24 @@ class PixelVectors:
     stored: dict[str, BatchIndex]
 
     @classmethod
-    def open(cls, run: OpenedRun, vocabularies: Mapping[str, str], networks: Networks) -> Self:
+    def open(
+        cls, run: OpenedRun, catalog: Catalog, vocabularies: Mapping[str, str], networks: Networks
+    ) -> Self:
         targets = {}
         for name, feature in {SIGNATURE: SignatureBytes(), **run.settings.features_of(PixelFeature)}.items():
             describer, vocabulary = feature.describer(networks.get(name)), vocabularies.get(name, "")
             source = run.name(vocabulary or descriptors_url(run, describer))
             folder = run.url("vectors", source, *feature.encoding_identity())
             targets[name] = Target(folder, feature, describer, vocabulary)
-        return cls(targets, {name: BatchIndex(target.folder) for name, target in targets.items()})
+        return cls(
+            targets, {name: BatchIndex(target.folder, catalog.digests) for name, target in targets.items()}
+        )
 
-    def wanted(self, catalog: Catalog) -> dict[Describer, set[str]]:
-        """For each describer, find the photos that some feature still needs it of."""
-        wanted: dict[Describer, set[str]] = defaultdict(set)
+    def wanted(self) -> dict[Describer, Array]:
+        """For each describer, mark the photos that some feature still needs it of."""
+        wanted: dict[Describer, Array] = {}
         for name, target in self.targets.items():
-            wanted[target.describer] |= catalog.locations.keys() - self.stored[name].places.keys()
+            wanted[target.describer] = self.stored[name].lacking | wanted.get(target.describer, False)
         return wanted
 
 
@@ -58,12 +69,14 @@ def _describers(targets: Sequence[Target]) -> list[Describer]:
     return list(dict.fromkeys(target.describer for target in targets))
 
 
-def _encode(photos: list[PhotoFile], images: Images, targets: Sequence[Target]) -> list[str]:
+def _encode(photos: list[PhotoFile], images: Images, copies: Copies, targets: Sequence[Target]) -> list[str]:
     """Apply each feature's numba kernel to a block of photos, and store the block of vectors."""
     kernels = [target.feature.load(target.vocabulary, target.describer) for target in targets]
     blocks: dict[Target, np.ndarray] = {}
     reasons = {}
-    for row, (described, reason) in enumerate(describe_catalogued(photos, images, _describers(targets))):
+    for row, (described, reason) in enumerate(
+        describe_catalogued(photos, images, copies, _describers(targets))
+    ):
         if reason:
             reasons[photos[row].digest] = reason
         for target, kernel in zip(targets, kernels, strict=True):
@@ -90,15 +103,16 @@ def _over_blocks(parts: Sequence[Sequence[PhotoFile]], encode_block: Callable[..
 
 def encode(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, extracted: Extracted) -> None:
     distinct = {target.folder: name for name, target in vectors.targets.items()}.values()
-    groups = defaultdict(list)
-    for digest in catalog.locations if distinct else ():
-        if lacking := tuple(name for name in distinct if digest not in vectors.stored[name].places):
-            groups[lacking].append(digest)
-    for lacking, digests in groups.items():
-        targets = [vectors.targets[name] for name in lacking]
-        size = batch_size(run, len(digests), 6 * sum(t.feature.max_dims(t.describer) for t in targets))
-        parts = in_batches(catalog, digests, _describers(targets), extracted, size)
-        tasks = [PhotoTask(_encode, part, run.settings.images, targets) for part in parts]
-        run.compute(tasks, partial(_over_blocks, parts))
+    lacking = {name: vectors.stored[name].lacking for name in distinct}
+    for numbers in alike(list(lacking.values()), np.flatnonzero(np.any(list(lacking.values()), axis=0))):
+        targets = [vectors.targets[name] for name, marks in lacking.items() if marks[numbers[0]]]
+        size = batch_size(run, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets))
+        task, describers = (
+            PhotoTask(_encode, [], run.settings.images, catalog.copies, targets),
+            _describers(targets),
+        )
+        over_photos(
+            run, catalog, numbers, extracted, describers=describers, size=size, task=task, graph=_over_blocks
+        )
     for stored in vectors.stored.values():
         stored.refresh()

@@ -6,6 +6,7 @@ piece for every block of the matrix, and the third joins the pieces. No pass rea
 """
 
 import hashlib
+from binascii import hexlify
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -65,18 +66,16 @@ def inspect_vectors(run: OpenedRun, rows: Sequence[Row]) -> dict[str, MatchedVec
     return found
 
 
-def row_keys(matched: Mapping[str, MatchedVectors], n_rows: int) -> tuple[list[str], list[str]]:
-    """For each row, what stands for all its vectors ("" if it is skipped), and why it is skipped."""
+def row_keys(matched: Mapping[str, MatchedVectors], n_rows: int) -> tuple[Array | None, list[str]]:
+    """For each row, the text in bytes that stands for all its vectors, and why it is skipped."""
     reasons = [""] * n_rows
     if not matched:
-        return [""] * n_rows, reasons
+        return None, reasons
     for name, vectors in matched.items():
         for row in np.flatnonzero(vectors.faults):
             reasons[row] = reasons[row] or reason_for(name, vectors.faults[row])
     hashes = np.hstack([matched[name].hashes for name in sorted(matched)])
-    return [
-        "" if reason else key.tobytes().hex() for key, reason in zip(hashes, reasons, strict=True)
-    ], reasons
+    return np.frombuffer(hexlify(hashes.data), f"S{2 * hashes.shape[1]}"), reasons
 
 
 def _deal(url: str, rows: range, file: VectorFile, order: str, block_rows: int) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Row, concepts_of, fold, label_matrix, named_few
 from htvw_dask.errors import InputError
 from htvw_dask.learning.archive import MIN_EXAMPLES, rests_on_words
@@ -18,6 +19,7 @@ from htvw_dask.learning.finds import ASKED, DRAWN, GIVEN
 from htvw_dask.learning.folds import assign_folds, merge_groups
 from htvw_dask.learning.likeness import ALIKE, UNLIKE
 from htvw_dask.model.run import OpenedRun
+from htvw_dask.packed import Coded
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.train.likeness import likeness_of
 from htvw_dask.stages.train.rows import TrainingRows
@@ -97,14 +99,13 @@ def _sample_negatives(
     )
 
 
-def check_labelled(rows: Sequence[Row], reasons: Sequence[str]) -> None:
+def check_labelled(rows: RowTable, reasons: Sequence[str]) -> None:
     """Say why, if skipping photos has left nothing to train on."""
-    labelled = [
-        (row, why) for row, why in zip(rows, reasons, strict=True) if row.positives and row.split != "test"
-    ]
+    numbers = np.flatnonzero(rows.stated.where(lambda row: row.positives) & ~rows.is_test)
+    labelled = [(row, reasons[row]) for row in numbers.tolist()]
     if labelled and all(reason for _, reason in labelled):
         commonest = Counter(reason for _, reason in labelled).most_common(1)[0][0]
-        example = next(row.location for row, reason in labelled if reason == commonest)
+        example = next(rows[row].location for row, reason in labelled if reason == commonest)
         raise InputError(
             f"nothing can be trained: every labelled photo was skipped, such as {example}: {commonest}"
         )
@@ -112,7 +113,7 @@ def check_labelled(rows: Sequence[Row], reasons: Sequence[str]) -> None:
 
 def _notice_left_out(run: OpenedRun, concepts: list[str], left_out: dict[str, str]) -> None:
     """Add the concepts that no usable row mentions to `left_out`, and name them all."""
-    rows, learned = run.index.rows, set(map(fold, concepts))
+    rows, learned = run.index.rows.stated, set(map(fold, concepts))
     for concept in concepts_of(row for row in rows if row.split != "test"):
         if fold(concept) not in learned:
             left_out.setdefault(concept, "every photo labelled with it was skipped")
@@ -130,8 +131,9 @@ def _notice_left_out(run: OpenedRun, concepts: list[str], left_out: dict[str, st
 def _notice_conflicts(run: OpenedRun, numbers: Array, labels: Array) -> None:
     """Name the exact copies of which one has a concept and another has not."""
     items, copies = run.index.items, defaultdict(list)
-    for at in np.flatnonzero((labels != UNKNOWN).any(axis=1)).tolist():
-        copies[items.digests[items.of_row[numbers[at]]]].append(at)
+    labelled = np.flatnonzero((labels != UNKNOWN).any(axis=1))
+    for at, digest in zip(labelled.tolist(), items.digests[items.of_row[numbers[labelled]]], strict=True):
+        copies[digest].append(at)
     conflicts = []
     for places in (places for places in copies.values() if len(places) > 1):
         yes, no = labels[places] == POSITIVE, labels[places] == NEGATIVE
@@ -142,9 +144,11 @@ def _notice_conflicts(run: OpenedRun, numbers: Array, labels: Array) -> None:
         run.journal.notice(f"exact copies of a photo have different labels: {named_few(sorted(conflicts))}")
 
 
-def origins_of(rows: Sequence[Row], concepts: Sequence[str], labels: Array) -> Array:
+def origins_of(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
+    if isinstance(rows, Coded):
+        return origins_of(rows.values, concepts)[rows.codes]
     columns = {fold(concept): column for column, concept in enumerate(concepts)}
-    origins = np.full(labels.shape, GIVEN, np.int8)
+    origins = np.full((len(rows), len(concepts)), GIVEN, np.int8)
     for number, row in enumerate(rows):
         if row.asked or row.checked:
             for origin, names in ((ASKED, row.asked), (DRAWN, row.checked)):
@@ -163,8 +167,8 @@ def _distinct(items: Array, labels: Array) -> tuple[Array, Array]:
 def _groups(run: OpenedRun, used: Array, places: Array, trained_items: Array) -> Array:
     """Links are between rows, since copies may name different groups. Sorting fixes the numbering."""
     order, items = np.argsort(places, kind="stable"), run.index.items
-    by_digest = [items.digests[item] for item in items.of_row[used[order]]]
-    by_group = [run.index.rows[row].group or None for row in used[order]]
+    by_digest = items.digests[items.of_row[used[order]]]
+    by_group = [group or None for group in run.index.rows.groups[used[order]]]
     near = near_duplicates(run, trained_items)[places[order]].tolist()
     groups = np.empty(len(trained_items), int)
     groups[places[order]] = merge_groups(len(order), [by_digest, by_group, near])
@@ -219,11 +223,11 @@ def regime_of(
 
 def build_training(run: OpenedRun) -> Training:
     rows, usable, settings = run.index.rows, run.index.usable_rows(), run.settings
-    usable_rows, items = [rows[i] for i in usable], run.index.items.of_row[usable]
+    usable_rows, items = rows.stated[usable], run.index.items.of_row[usable]
     concepts, given, left_out = trainable(usable_rows, settings)
     _notice_left_out(run, concepts, left_out)
     _notice_conflicts(run, usable, given)
-    origins, listed = origins_of(usable_rows, concepts, given), np.array([row.listed for row in usable_rows])
+    origins, listed = origins_of(usable_rows, concepts), usable_rows.where(lambda row: row.listed)
     others, alike, in_archive, uses_sample = regime_of(
         run, np.unique(items), items, listed, given, origins, described_among(settings, concepts)
     )

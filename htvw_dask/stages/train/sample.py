@@ -17,7 +17,10 @@ MAX_BURST = 50
 
 
 def signatures_of(run: OpenedRun, items: Array) -> Array:
-    return run.index.matrices[SIGNATURE].take(items).astype(np.uint8).view(np.uint64).ravel()
+    signatures = np.empty(len(items), np.uint64)
+    for at, piece in run.index.matrices[SIGNATURE].pieces(items):
+        signatures[at] = piece.astype(np.uint8).view(np.uint64).ravel()
+    return signatures
 
 
 def near_duplicates(run: OpenedRun, items: Array) -> Array:
@@ -30,17 +33,18 @@ def sample_rows(run: OpenedRun) -> TrainingRows:
     The result has no concepts, and its folds are the groups of copies, bursts and rows of one `group`.
     """
     index, usable = run.index, run.index.usable_rows()
-    listed = [row for row in usable.tolist() if index.rows[row].listed]
+    listed = usable[index.rows.stated[usable].where(lambda row: row.listed)]
     first = np.unique(index.items.of_row[usable])[: run.settings.learner.max_rows // 2]
     items = np.union1d(first, index.items.of_row[listed])
     named = {
-        item: name for name, item in sorted((index.rows[r].group, index.items.of_row[r]) for r in listed)
+        item: name
+        for name, item in sorted(zip(index.rows.groups[listed], index.items.of_row[listed], strict=True))
     }
     near = near_duplicates(run, items)
     sizes = np.bincount(near)
     keyings = (
         [named.get(item) or None for item in items],
-        [index.items.digests[item] for item in items],
+        index.items.digests[items],
         [group if sizes[group] <= MAX_BURST else None for group in near.tolist()],
     )
     no_labels = np.empty((len(items), 0), np.int8)
@@ -57,7 +61,7 @@ def labels_of(wanted: Array, items: Array, labels: Array) -> Array:
 
 def hinted_items(run: OpenedRun, items: Array, concepts: Sequence[str]) -> Array:
     """Mark, (n_items, n_concepts), where an item's tags name a concept and `learner.hints` is on."""
-    tags = [run.index.items.tags[item] if run.settings.learner.hints else () for item in items]
+    tags = list(run.index.items.tags[items]) if run.settings.learner.hints else []
     if not any(tags):
         return np.zeros((len(items), len(concepts)), bool)
     return named_in(tags, [fold(name) for name in concepts]).toarray()

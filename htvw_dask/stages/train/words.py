@@ -40,7 +40,7 @@ def store_words(run: OpenedRun, concepts: Sequence[str]) -> str:
     if new := {
         url: text for url, text, meta in zip(urls, texts, store.find_all(urls), strict=True) if meta is None
     }:
-        run.compute([Task(_read, new, network, n_dims)])
+        run.compute([Task(_read, new, network, n_dims)], 1)
     arrays = {
         "directions": np.column_stack([store.read(url)["direction"] for url in urls]),
         "described": np.isin(np.arange(len(concepts)), list(described_among(settings, concepts))),
