@@ -148,7 +148,7 @@ def fit_concept(
     seen = np.tile(labels, (1 + len(folds), 1))
     for run_labels, held in zip(seen[1:], folds, strict=True):
         run_labels[held] = UNKNOWN
-    systems = [system.with_ridges(ridges_for(run_labels)) for run_labels in seen]
+    systems = system.with_each(list(map(ridges_for, seen)))
     # An example is not held out for its unlabelled near-duplicates, just as it would not be for new photos.
     maps = [each.residual_map(2 * groups + (s == UNKNOWN)) for each, s in zip(systems, seen, strict=True)]
     least = np.zeros(len(labels)) if clues.hinted is None else HINT_TARGET * clues.hinted

@@ -29,7 +29,8 @@ def choose_questions(
     n_drawn = (finds.checked + count) // DRAWN_EVERY - finds.checked // DRAWN_EVERY
     drawn = np.random.default_rng(finds.checked).choice(found, min(n_drawn, len(found)), replace=False)
     distances = np.where(np.isin(candidates, drawn), np.inf, abs(scores - MOST_TEACHING))
-    asked = candidates[np.argsort(distances, kind="stable")[: count - len(drawn)]]
+    near = np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1]) if count else drawn
+    asked = candidates[near[np.argsort(distances[near], kind="stable")[: count - len(drawn)]]]
     return Questions(np.append(asked, drawn), np.repeat([ASKED, DRAWN], [len(asked), len(drawn)]))
 
 

@@ -11,7 +11,7 @@ low-rank change G − G_R (diag(1/δ) + G_RR)⁻¹ G_Rᵀ (Woodbury). New rows a
 nothing is factorised again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -91,10 +91,18 @@ class RidgeSystem:
 
     def with_ridges(self, ridges: Array) -> "RidgeSystem":
         """Change some rows' ridges. The cost grows with the number that change."""
-        changed = np.flatnonzero(ridges != self.ridges)
+        return self.with_each([ridges])[0]
+
+    def with_each(self, choices: Sequence[Array]) -> list["RidgeSystem"]:
+        """Do `with_ridges` for several choices, in one pass over G."""
+        changed = [np.flatnonzero(ridges != self.ridges) for ridges in choices]
+        parts = np.hsplit(self.columns(np.concatenate(changed)), np.cumsum(list(map(len, changed)))[:-1])
+        return list(map(self._with, choices, changed, parts))
+
+    def _with(self, ridges: Array, changed: Array, columns: Array) -> "RidgeSystem":
         if not changed.size:
             return self
-        columns = self.columns(changed)
+        columns = np.ascontiguousarray(columns)
         core = np.diag(1 / (ridges - self.ridges)[changed]) + columns[changed]
         return self._less(LowRank(columns, columns @ np.linalg.inv(core).astype(np.float32)), ridges)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from htvw_dask.arrays import Array, Rows, stack
 from htvw_dask.learning.inputs import Scaling, Term
 from htvw_dask.model.run import ranges_of
-from htvw_dask.simd.half import from_half, to_half
+from htvw_dask.simd.half import from_half, half_dots, to_half
 from htvw_dask.storage.matrix import Matrix
 
 #: So many values are widened to float32 at a time, which keeps them in the processor's cache.
@@ -19,6 +19,8 @@ def times(rows: Rows, vectors: Array) -> Array:
     """Multiply rows, which may be float16, by float32 vectors."""
     if rows.dtype != np.float16:
         return np.asarray(rows @ vectors)
+    if vectors.size == len(vectors):
+        return half_dots(rows, vectors.ravel()).reshape(len(rows), *vectors.shape[1:])
     blocks = ranges_of(len(rows), max(BLOCK_VALUES // rows.shape[1], 1))
     return np.concatenate([from_half(rows[at.start : at.stop]) @ vectors for at in blocks])
 

@@ -20,13 +20,34 @@ def _narrow(bits: Array, halves: Array) -> None:
         halves[i] = (np.int32(0x7E00) if size > 255 << 23 else half) | ((bits[i] >> 16) & 0x8000)
 
 
+@njit(inline="always")
+def _wide_bits(half: np.uint16) -> np.int32:
+    size = np.int32((half & 0x7FFF) << 13)
+    normal = np.int32(size + ((224 << 23) if size >= 31 << 23 else (112 << 23)))
+    tiny = np.float32(np.int32(size + (113 << 23)).view(np.float32) - np.float32(2.0**-14)).view(np.int32)
+    return np.int32((tiny if size < 1 << 23 else normal) | np.int32((half & 0x8000) << 16))
+
+
 @njit(nogil=True, cache=True)
 def _widen(halves: Array, bits: Array) -> None:
     for i in range(len(halves)):
-        size = np.int32((halves[i] & 0x7FFF) << 13)
-        normal = np.int32(size + ((224 << 23) if size >= 31 << 23 else (112 << 23)))
-        tiny = np.float32(np.int32(size + (113 << 23)).view(np.float32) - np.float32(2.0**-14)).view(np.int32)
-        bits[i] = (tiny if size < 1 << 23 else normal) | np.int32((halves[i] & 0x8000) << 16)
+        bits[i] = _wide_bits(halves[i])
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _dots(halves: Array, vector: Array, sums: Array) -> None:
+    for row in range(len(halves)):
+        total = np.float32(0)
+        for i in range(len(vector)):
+            total += np.int32(_wide_bits(halves[row, i])).view(np.float32) * vector[i]
+        sums[row] = total
+
+
+def half_dots(rows: Array, vector: Array) -> Array:
+    """Multiply float16 rows by one float32 vector, without widening them in memory."""
+    sums = np.empty(len(rows), np.float32)
+    _dots(np.ascontiguousarray(rows).view(np.uint16), np.ascontiguousarray(vector, np.float32), sums)
+    return sums
 
 
 def to_half(rows: Array) -> Array:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from htvw_dask.simd.half import from_half, to_half
+from htvw_dask.simd.half import from_half, half_dots, to_half
 
 
 def test_every_float16_widens_as_in_numpy():
@@ -19,3 +19,10 @@ def test_narrowing_rounds_as_in_numpy():
     found, numbers = to_half(floats), ~np.isnan(floats)
     np.testing.assert_array_equal(found.view(np.uint16)[numbers], expected.view(np.uint16)[numbers])
     assert np.isnan(found[~numbers]).all()
+
+
+def test_dots_are_those_of_the_widened_rows():
+    rng = np.random.default_rng(0)
+    rows = (rng.standard_normal((9, 77)) * np.geomspace(1e-7, 10, 9)[:, None]).astype(np.float16)
+    vector = rng.standard_normal(77, np.float32)
+    np.testing.assert_allclose(half_dots(rows, vector), rows.astype(float) @ vector, rtol=1e-4)

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from threadpoolctl import threadpool_limits
 
 from htvw_dask.arrays import UNKNOWN
-from htvw_dask.collection.rows import Row
+from htvw_dask.collection.row_table import RowTable
 from htvw_dask.commands.estimate.costs import Costs, Shape, Step
 from htvw_dask.commands.estimate.trial import Trial, rehearse, seconds_a_flop
 from htvw_dask.commands.preflight import read_inputs
@@ -60,8 +60,8 @@ class Estimate:
         )
 
 
-def _shapes(rows: Sequence[Row], settings: Settings, trial: Trial) -> dict[str, Shape]:
-    shapes, tagged = {}, [row for row in rows if row.tags]
+def _shapes(rows: RowTable, settings: Settings, trial: Trial) -> dict[str, Shape]:
+    shapes, tagged = {}, rows[rows.tags.where(len)]
     for name, feature in settings.features_of(Feature).items():
         if having := tagged if settings.needs_tags(name) else rows:
             measured = trial.n_dims.get(name)
@@ -77,8 +77,8 @@ def estimate(
     _, found, _ = read_inputs(
         collection, labels, files.absolute(out), settings, Journal(), allow_missing=True
     )
-    rows = found.rows
-    concepts, matrix, _ = trainable([row for row in rows if row.split != "test"], settings)
+    rows = RowTable.of(found.rows)
+    concepts, matrix, _ = trainable(rows.stated[~rows.is_test], settings)
     with threadpool_limits(1):
         trial, flop = (
             rehearse(rows, settings) if settings.features_of(PixelFeature) else Trial(),

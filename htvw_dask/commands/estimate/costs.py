@@ -13,8 +13,10 @@ from htvw_dask.commands.estimate.trial import Trial
 from htvw_dask.graph.cells import CELLS, N_STEPS, N_TRIALS, SAMPLE_A_CELL, USUAL_SHARE
 from htvw_dask.graph.projection import SKETCH_DIMS
 from htvw_dask.learning.streamed_fits import most_concepts
+from htvw_dask.model.describers import decodings_of
 from htvw_dask.model.features.base import wanted_models
 from htvw_dask.settings.schema import Settings
+from htvw_dask.stages.copies import copy_bytes, fit_the_budget
 from htvw_dask.stages.embed import EXTENDED_A_TASK
 from htvw_dask.stages.extract import stored_describers
 from htvw_dask.stages.graph import SAMPLE_ROWS, capped, count_nodes, is_approximate
@@ -26,7 +28,7 @@ from htvw_dask.stages.train.tune import WEIGHT_ROWS
 #: Of a process that has imported the libraries, and of torch with a small pretrained model.
 WORKER_BYTES, CLIENT_BYTES, NETWORK_BYTES = 550e6, 300e6, 600e6
 #: The client's bookkeeping for a photo, and for each of its scores.
-PHOTO_BYTES, SCORE_BYTES = 1200, 30
+PHOTO_BYTES, SCORE_BYTES = 250, 8
 #: Where a photo's row lies in one matrix, which a worker remembers.
 INDEX_BYTES = 9
 #: To write or read a stored byte, with its checksum.
@@ -101,8 +103,13 @@ class Costs:
         n, n_sampled = self.n_photos, min(self.n_photos, self.settings.sample.photos)
         stored = stored_describers(self.settings, trial.descriptor_bytes, n)
         disk = n * sum(trial.descriptor_bytes[describer] for describer in stored)
-        describe = trial.read_seconds + trial.describe_seconds
-        yield Step("catalog", n * trial.read_seconds)
+        decodings = {self.settings.images, *decodings_of(self.settings.images, trial.descriptor_bytes)}
+        describe, opening = trial.describe_seconds, trial.read_seconds + trial.decode_seconds
+        if copy_bytes(decodings) < trial.file_bytes and fit_the_budget(self.settings, decodings, n):
+            yield Step("catalog", n * opening, disk=n * copy_bytes(decodings))
+        else:
+            describe += opening
+            yield Step("catalog", n * trial.read_seconds)
         seconds = (n if stored else n_sampled) * describe + disk * BYTE_SECONDS
         yield Step("extract", seconds, memory=min(disk / 4, self._block), disk=disk)
         if fits := trial.fit_seconds:

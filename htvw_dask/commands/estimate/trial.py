@@ -17,11 +17,19 @@ from htvw_dask.errors import InputError, PhotoError
 from htvw_dask.images import photos
 from htvw_dask.model.backbones.network import Network, pin
 from htvw_dask.model.backbones.tokens import measure
-from htvw_dask.model.describers import Described, Describer, Signature, describe_photos
+from htvw_dask.model.describers import (
+    Decoded,
+    Described,
+    Describer,
+    Signature,
+    decode_each,
+    decodings_of,
+    describe_photos,
+)
 from htvw_dask.model.features.base import PixelFeature, wanted_models
 from htvw_dask.model.features.words import POINTS_A_WORD, Words
 from htvw_dask.settings.pretrained import Pretrained
-from htvw_dask.settings.schema import Sample, Settings
+from htvw_dask.settings.schema import Images, Sample, Settings
 
 T = TypeVar("T")
 
@@ -35,7 +43,9 @@ class Trial:
 
     n_photos: int = 0
     read_seconds: float = 0.0  # on the clock, since storage makes one wait
+    decode_seconds: float = 0.0
     describe_seconds: float = 0.0
+    file_bytes: float = 0.0
     encode_seconds: float = 0.0
     fit_seconds: list[float] = field(default_factory=list)  # of each vocabulary
     descriptor_bytes: dict[Describer, float] = field(default_factory=dict)
@@ -99,6 +109,13 @@ def _vocabulary(trial: Trial, recipe: Words, found: Sequence[Local], sample: Sam
     return encoder
 
 
+def _decoded(data: bytes, decodings: Sequence[Images]) -> Decoded | str:
+    try:
+        return decode_each(data, decodings)
+    except PhotoError as error:
+        return str(error)
+
+
 def _network(wanted: Pretrained) -> Network:
     network = pin(wanted)
     return network.model_copy(update=measure(network))
@@ -111,14 +128,19 @@ def rehearse(rows: Sequence[Row], settings: Settings) -> Trial:
     describers = {name: feature.describer(networks.get(name)) for name, feature in features.items()}
     contents, read_seconds = _read(rows, settings.seed)
 
+    every = {Signature(), *describers.values()}
+    _decoded(contents[0], decodings := decodings_of(settings.images, every))
+    pictures, decode_seconds = _timed(lambda: [_decoded(data, decodings) for data in contents])
+
     def describe() -> list[Described | str]:
-        return list(describe_photos(contents, settings.images, {Signature(), *describers.values()}))
+        return list(describe_photos(pictures, settings.images, every))
 
     describe()
     results, seconds = _timed(describe)
     if not (described := [result for result in results if not isinstance(result, str)]):
         raise InputError(f"none of the photos that were tried can be used: {results[0]}")
-    trial = Trial(len(described), read_seconds, seconds / len(described))
+    trial = Trial(len(described), read_seconds, decode_seconds / len(described), seconds / len(described))
+    trial.file_bytes = float(np.median(list(map(len, contents))))
     for name, describer in describers.items():
         found = [result[describer] for result in described]
         trial.descriptor_bytes[describer] = sum(a.nbytes for local in found for a in local) / len(found)
