@@ -15,6 +15,7 @@ import htvw_dask
 from htvw_dask.exports.sidecars import export_xmp
 from htvw_dask.exports.xmp_editing import Labels
 from tests import small
+from tests.execution.processes import need
 
 KEYWORD_FIELDS = "Subject", "HierarchicalSubject", "TagsList"
 
@@ -71,6 +72,25 @@ def test_a_new_sidecar_starts_from_what_its_photo_holds(tmp_path):
     export(tmp_path, ["dog"])
     found = fields(tmp_path / "a.jpg.xmp")
     assert (found["Subject"], found["Rating"], photo.read_bytes()) == (["Crete", "dog"], 4, original)
+
+
+@pytest.mark.system
+def test_darktable_reads_the_keywords_and_they_can_be_taken_out_of_its_own_sidecar(tmp_path):
+    need("darktable-cli")
+    Image.new("RGB", (64, 64), "teal").save(photo := tmp_path / "a.jpg")
+    exiftool("-overwrite_original", "-IPTC:Keywords=Crete", "-XMP:Rating=4", photo)
+    export(tmp_path, ["dog"], ["sky"])
+    own = "--configdir", tmp_path, "--cachedir", tmp_path, "--conf", "write_sidecar_files=on import"
+    command = ["darktable-cli", photo, developed := tmp_path / "developed.jpg", "--core", *own]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | {"HOME": str(tmp_path)})
+    found = fields(developed)
+    assert {"Crete", "dog", "sky"} <= set(found["Subject"])
+    assert found["Rating"] == 4
+    assert "darktable:history" in (sidecar := tmp_path / "a.jpg.xmp").read_text()
+    assert {"htvw predicted|dog", "htvw answered|sky"} <= set(fields(sidecar)["HierarchicalSubject"])
+    export(tmp_path, remove=True)
+    assert "dog" not in sidecar.read_text()
+    assert {"Crete", "sky"} <= set(fields(sidecar)["Subject"])
 
 
 @pytest.mark.parametrize("copy", [False, True])
