@@ -27,6 +27,8 @@ from jobs.scale_vectors import make_vectors
 
 CONCEPTS, N_EXAMPLES = [f"concept{number:02}" for number in (0, 4, 8, 12)], 8
 N_PAGES, PAGE = 10, 12
+#: A very quick person looks so long at a page, and the server may use that time.
+LOOKING_SECONDS = 2
 
 
 def make_run(folder: Path, n_photos: int, n_dims: int) -> pd.DataFrame:
@@ -58,6 +60,7 @@ def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> li
         call("state", concept=concept)
         photos = call("ask", concept=concept, count=PAGE, passed=[])["photos"]
         times.append(time.perf_counter() - start)
+        time.sleep(LOOKING_SECONDS)
         for photo in photos:
             answer = {"paths": [photo["path"]], "concept": concept, "origin": photo["origin"]}
             call("answer", answers=[answer | {"value": bool(shows(photo["path"]))}])

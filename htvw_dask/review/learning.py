@@ -4,7 +4,7 @@ Where the job learns from a sample of the archive, a concept is learned alone an
 such as one with exclusive labels, goes through the job's whole learner, which takes seconds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -162,6 +162,11 @@ class Learning:
             work = self._learn(said, concept)
             self._keep(concept, key, next(filter(None, work)), work)
         return self._outcomes[concept][1]
+
+    def expect(self, answers: Answers, rows: Sequence[int]) -> None:
+        """Prepare to learn from answers for these rows."""
+        if (said := self._after(answers)).concepts and said.regime.uses_sample:
+            self._quick.expect(self._archive.items[list(rows)])
 
     def standing(self, answers: Answers, concept: str) -> Standing | None:
         """Return a concept's figures, unless it must be learned again first."""

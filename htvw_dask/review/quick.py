@@ -6,6 +6,7 @@ guessed from the short vectors of `Likeness`, and worked out a block at a time a
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
 
@@ -61,20 +62,20 @@ class _Head:
         #: For each item beyond, the sample's row that the head takes for the same photo, or −1.
         self.twins: Array | None = None
 
-    def _take(self, places: Array) -> dict[str, Rows]:
+    def take(self, places: Array) -> dict[str, Rows]:
         return {source: rows.take(places) for source, rows in self._rows.items()} if places.size else {}
 
     def cross(self, places: Array) -> tuple[Array, Array] | None:
         if new := [place for place in places.tolist() if place not in self._products]:
-            self._products |= dict(zip(new, self.sample.products(self._take(np.array(new))).T, strict=True))
+            self._products |= dict(zip(new, self.sample.products(self.take(np.array(new))).T, strict=True))
         if not places.size:
             return None
         products = np.column_stack([self._products[place] for place in places.tolist()])
-        return self.sample.cross(self._take(places), products)
+        return self.sample.cross(self.take(places), products)
 
     def values_beyond(self, duals: Array, places: Array) -> Generator[None, None, Array]:
         """Apply a fit to the items beyond the sample, with a pause after each block."""
-        head = self.sample.weights(duals[:, None], self._take(places))
+        head = self.sample.weights(duals[:, None], self.take(places))
         sketched = sketch(self._inputs, self.sample.scales) if self.twins is None else None
         columns = np.hstack([head["weights"], *([sketched["probes"]] if sketched else [])]).astype(np.float32)
         sums, start = np.zeros((self._n_beyond, columns.shape[1]), np.float32), 0
@@ -104,6 +105,13 @@ class QuickLearner:
             inputs = sample_inputs(run, sample, head, matrices, embedding.candidates)
             made = _Head(inputs, len(sample.items), matrices, self._beyond, hold=self._waits)
             self._heads.append((made, serves))
+        self._reader, self._reading = ThreadPoolExecutor(1), list[Future[dict[str, Rows]]]()
+
+    def expect(self, items: Array) -> None:
+        """Read these items' vectors while a person looks at them. A failure shows when they are needed."""
+        if not self._waits:
+            places = np.flatnonzero(np.isin(self._beyond, items))
+            self._reading = [self._reader.submit(head.take, places) for head, _ in self._heads]
 
     @cached_property
     def _regression(self) -> Array:
@@ -146,6 +154,7 @@ class QuickLearner:
 
         `labels` are the items'. The last result is the job's own.
         """
+        wait(self._reading)
         sample, places = self._sample, np.flatnonzero(labels[self._beyond] != UNKNOWN)
         fitted = np.append(sample.items, self._beyond[places])
         hinted, labels = hinted_items(self._archive.run, sample.items, [concept])[:, 0], labels[fitted]

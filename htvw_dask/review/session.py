@@ -112,6 +112,7 @@ class Review:
         closed[archive.items[list(map(archive.number, passed))]] = True
         chosen = outcome.questions(archive.distinct, closed[archive.items[archive.distinct]], count)
         self._origins |= {(archive.digest(row), fold(concept)): origin for row, origin in chosen}
+        self._learning.expect(self.answers, [row for row, _ in chosen])
         return chosen
 
     def ask(self, concept: str, count: int = 5) -> list[str]:
