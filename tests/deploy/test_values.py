@@ -116,3 +116,18 @@ def test_only_the_run_folder_can_be_written(change, read_only):
         volumes = {volume["name"]: volume for volume in pod["volumes"]}
         assert volumes["data"]["persistentVolumeClaim"]["readOnly"] == (not made)
         assert volumes["tls"]["secret"]["defaultMode"] & 0o004
+
+
+@pytest.mark.system
+def test_workers_get_the_gpu_and_all_but_the_scheduler_the_models():
+    objects = rendered("--set", "workers.gpus=1,models.claim=hub,models.offline=true")
+    pods = [each["spec"]["template"]["spec"] for each in objects if each["kind"] in ("Deployment", "Job")]
+    found = {}
+    for pod in pods:
+        (container,) = pod["containers"]
+        env = {each["name"]: each.get("value") for each in container["env"]}
+        claims = [each["persistentVolumeClaim"] for each in pod["volumes"] if each["name"] == "models"]
+        gpus = container["resources"]["limits"].get("nvidia.com/gpu")
+        found[container["name"]] = gpus, claims, env.get("HF_HUB_CACHE"), env.get("HF_HUB_OFFLINE")
+    models = [{"claimName": "hub", "readOnly": True}], "/models", "1"
+    assert found == {"worker": (1, *models), "job": (None, *models), "scheduler": (None, [], None, None)}
