@@ -12,7 +12,9 @@ COPY htvw_dask htvw_dask
 RUN python -m venv /opt/htvw \
     && /opt/htvw/bin/pip install --no-cache-dir --compile --constraint constraints.txt '.[s3]'
 # torch comes with CUDA, unless one of the two pip settings leads to its CPU build.
-ARG EXTRAS PIP_EXTRA_INDEX_URL PIP_FIND_LINKS
+ARG EXTRAS
+ARG PIP_EXTRA_INDEX_URL
+ARG PIP_FIND_LINKS
 RUN [ -z "$EXTRAS" ] || /opt/htvw/bin/pip install --no-cache-dir --compile --constraint constraints.txt ".[$EXTRAS]"
 
 FROM ${BASE}

@@ -21,8 +21,8 @@ from htvw_dask.stages.copies import Copies
 from htvw_dask.storage import files, store
 
 #: The hashes are remembered in shards, each written by one task, so that a killed catalog resumes.
-SHARD_PHOTOS = 128
-MIN_SHARDS, MAX_SHARDS = 8, 4096
+#: They grow with their number, since a task takes as long to send as a hundred files to look at.
+MIN_SHARDS, MAX_SHARDS, PHOTOS_A_SHARD = 8, 4096, {8: 128, 64: 256, 512: 1024}
 
 
 @dataclass
@@ -108,7 +108,7 @@ def _hash(
 def _shards(run: OpenedRun, rows: RowTable) -> tuple[int, list[tuple[Shard, Array]]]:
     """Give the number of shards, and each one's rows. A file keeps its shard as others come and go."""
     n_shards = n_before = latest(run.folder, "catalog").get("shards", MIN_SHARDS)
-    while n_shards < MAX_SHARDS and n_shards * SHARD_PHOTOS < len(rows):
+    while n_shards < MAX_SHARDS and n_shards * PHOTOS_A_SHARD[n_shards] < len(rows):
         n_shards *= 8
     run.used.discard(run.name(earlier := run.url("hashes", n_before)))
     folder = run.url("hashes", n_shards)

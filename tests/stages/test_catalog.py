@@ -35,7 +35,7 @@ def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypa
         assert found.digests[found.of_row] == expected
         return sorted(read)
 
-    monkeypatch.setattr(catalog, "SHARD_PHOTOS", 8)
+    monkeypatch.setitem(catalog.PHOTOS_A_SHARD, 8, 8)
     with pytest.raises(KeyboardInterrupt):
         hashed(limit=30)
     assert 10 <= len(hashed()) < 30
@@ -43,5 +43,5 @@ def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypa
     (folder / "new.jpg").write_text("new")
     (folder / "7.jpg").write_text("edited")
     assert hashed() == ["7.jpg", "new.jpg"]
-    monkeypatch.setattr(catalog, "SHARD_PHOTOS", 1)  # as if the collection had outgrown its shards
+    monkeypatch.setitem(catalog.PHOTOS_A_SHARD, 8, 1)  # as if the collection had outgrown its shards
     assert hashed() == hashed() == []
