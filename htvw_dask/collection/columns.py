@@ -68,7 +68,7 @@ def photo_column(table: Table, settings: TableSettings, finder: PhotoFinder) -> 
     if settings.path:
         return _named(table, "table.path", [settings.path])[0]
     path = table.column("path")
-    if path is not None and not (len(table.header) > 2 and are_marks(table.distinct(path))):
+    if path is not None and not (len(table.header) > 2 and are_marks(table.texts(path))):
         return path
     rows = table.cells[:: len(table.cells) // _SAMPLE + 1]
     samples = [{text(cells[at]) for cells in rows} - {""} for at in range(len(table.header))]

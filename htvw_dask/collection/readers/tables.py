@@ -1,6 +1,6 @@
 """A table with a row for each photo, or for each photo and label."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
@@ -63,9 +63,12 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
 
     plain_paths = fold(table.header[photo]) == "path"
     found = Texts.of(finder.find(paths, hints, urls=plain_paths))
-    locations = Texts.of(at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
-    rows = _rows(table, columns, paths, locations, stated, splits)
-    if odd := [at for at, location in enumerate(locations) if not is_photo(location)]:
+
+    def locations() -> Iterator[str]:
+        return (at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
+
+    rows = _rows(table, columns, paths, locations(), stated, splits)
+    if odd := [at for at, location in enumerate(locations()) if not is_photo(location)]:
         table.notices.append(
             f"{table.location}: {len({paths[at] for at in odd})} path(s) do not end like a photo's name, "
             f"first {paths[odd[0]]!r} in row {table.numbers[odd[0]]}"
@@ -122,7 +125,7 @@ def _rows(
     table: Table,
     columns: Columns,
     paths: Sequence[str],
-    locations: Sequence[str],
+    locations: Iterable[str],
     stated: Sequence[Statement],
     splits: Sequence[Split],
 ) -> RowTable:
