@@ -1,11 +1,9 @@
 """What a worker does around each task: check that it is fit for the job, and keep crashes from repeating."""
 
 import asyncio
-import ctypes
 import os
 import pickle
 import platform
-import sys
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -20,13 +18,13 @@ from threadpoolctl import threadpool_limits
 
 import htvw_dask
 from htvw_dask.errors import HtvwError, InputError
+from htvw_dask.execution.allocator import keep_freed_arrays
 from htvw_dask.execution.quarantine import run_quarantined
 from htvw_dask.execution.tasks import PhotoFile, PhotoTask, Task
 from htvw_dask.images.time_limit import make_expendable
 from htvw_dask.storage import files, writing
 
 _PROCESS = uuid.uuid4().hex
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
 
 def this_process() -> tuple[str, int]:
@@ -133,10 +131,7 @@ def _prepare_process() -> None:
     one_thread_each()
     _compile_in_turn()
     make_expendable()
-    # By default, and more so under Dask's nanny, glibc gives large arrays back and faults them in again.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+    keep_freed_arrays()
 
 
 def _run_once_in_the_open(task: PhotoTask, ticket: str, worker: Worker) -> Any:

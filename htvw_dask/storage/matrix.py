@@ -46,7 +46,12 @@ def _read_rows(url: str, wanted: Array, n_dims: int) -> Rows:
 @lru_cache(maxsize=64)
 def _index(url: str) -> tuple[list[str], dict[str, Array]]:
     """An index's name covers its content, so it is safe to remember."""
-    return store.read_meta(url)["blocks"], store.read(url)
+    return store.read_meta(url)["blocks"], store.read(url, ["blocks", "offsets"])
+
+
+@lru_cache(maxsize=64)
+def _present(url: str) -> Array:
+    return store.read(url, ["present"])["present"]
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ class Matrix:
     @property
     def present(self) -> Array:
         """Which photos have the feature at all."""
-        return _index(self.index)[1]["present"]
+        return _present(self.index)
 
     def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
         """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""

@@ -74,6 +74,7 @@ def patiently(function: Callable[..., Any], *arguments: Any, **options: Any) -> 
         except Exception as raised:
             if not _may_pass(error := _plainly(raised, where)):
                 if error is raised:
+                    del error  # or its traceback would keep every caller's arrays alive, in a cycle
                     raise
                 raise error from None
             deadline = deadline or time.monotonic() + PATIENCE

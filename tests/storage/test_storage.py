@@ -1,10 +1,12 @@
 """Damaged objects, storage that fails now and then, and a full disk."""
 
 import errno
+import gc
 import json
 import os
 import random
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -164,3 +166,16 @@ def test_a_shared_object_is_read_once_and_again_when_it_changes(tmp_path):
     store.drop(url)
     with pytest.raises(DamagedError):
         store.read_shared(url)
+
+
+def test_looking_for_a_missing_file_keeps_no_callers_array_alive(tmp_path):
+    def caller():
+        large = np.ones(3)
+        assert store.find(str(tmp_path / "missing")) is None
+        return weakref.ref(large)
+
+    gc.disable()
+    try:
+        assert caller()() is None
+    finally:
+        gc.enable()
