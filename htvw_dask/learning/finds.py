@@ -14,7 +14,7 @@ Given negatives count for nothing: they are other concepts' examples, and unlike
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, expit, log_expit, logit, softmax
+from scipy.special import betaincinv, betaln, expit, log_expit, logit, softmax
 
 from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.learning.archive import MIN_HEIGHT, bulk_of, rests_on_words
@@ -51,6 +51,8 @@ COVERAGE = 0.9
 STRAY = 0.1
 #: The curve's own error on a precision is that of so many random answers.
 CURVE_TRUST = 50.0
+#: From this chance a find is sure. The examples' accuracy counts as so many answers about such guesses.
+SURE, GUESS_TRUST = 0.9, 5.0
 #: The chance that someone wrote down only their Yes answers, and again that they wrote down only No.
 ONE_SIDED = 0.1
 #: A photo that is less likely than this is no find, even where the F1 would gain from it.
@@ -179,7 +181,10 @@ class Finds:
         *,
         alike: bool = False,
         described: bool = False,
+        guessed_right: float | None = None,
     ) -> None:
+        """`guessed_right` is the examples' held-out accuracy, if the values rest on guessed classes."""
+        self._guessed_right = guessed_right
         origins = np.full(len(labels), GIVEN) if origins is None else origins
         self.checked = int(((origins != GIVEN) & (labels != UNKNOWN)).sum())
         self.confirmed = int(((origins != GIVEN) & (labels == POSITIVE)).sum())
@@ -244,6 +249,19 @@ class Finds:
         taken = self._unlabelled[self.scores(self._unlabelled) >= cut]
         return self.among(taken, self.confirmed if confirmed is None else confirmed)
 
+    def _purities(self) -> Array:
+        """Give equally likely shares of the sure finds that are right.
+
+        Guesses confirm each other, so even a wrong one has a high value. Only answers can tell.
+        """
+        if self._guessed_right is None:
+            return np.ones(1)
+        no, yes = (
+            self._bins.answers[:, self.scores(self._bins.values) > SURE].reshape(2, 2, -1).sum(axis=(0, 2))
+        )
+        right = GUESS_TRUST * np.clip(self._guessed_right, 1 - SURE, SURE)
+        return betaincinv(right + yes, GUESS_TRUST - right + no, (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES)
+
     def among(self, values: Array, confirmed: int = 0) -> Estimate:
         """Estimate some predicted photos from their values, beside so many that are surely right."""
         centres, found = self._bins.values, len(values) + confirmed
@@ -255,6 +273,9 @@ class Finds:
         if not len(values):
             return Estimate(found, float(found > 0), 1.0, float(found > 0), recall)
         trust = CURVE_TRUST + self._bins.answers[:, np.flatnonzero(counts)[0] :].sum()
-        shares = _range_of(hits / len(values), self._weights, trust, len(values))
+        purities = self._purities()
+        possible = np.outer(hits / len(values), purities).ravel()
+        weights = np.repeat(self._weights / len(purities), len(purities))
+        shares = _range_of(possible, weights, trust, len(values))
         low, high, precision = ((shares * len(values) + confirmed) / found).tolist()
         return Estimate(found, low, high, precision, recall)

@@ -19,28 +19,43 @@ RIDGE = 3.0
 SHARES = (0.0, 0.5, 1.0, 2.0, 4.0)
 
 
-def fit_hints(weak_labels: Array, features: Mapping[str, tuple[Vectors, float]]) -> dict[str, Array]:
+Features = Mapping[str, tuple[Vectors, float]]
+
+
+class Regression:
+    """Ridge regression on weighted features, for any targets."""
+
+    def __init__(self, features: Features, n_rows: int, ridge: float) -> None:
+        kernel, self._offsets = np.zeros((n_rows, n_rows), np.float32), np.zeros(n_rows, np.float32)
+        self._features, self._scales = features, {}
+        for name, (vectors, weight) in features.items():
+            gram = vectors.gram()
+            means, variance = centre(gram), gram.diagonal().mean()
+            self._scales[name] = scale = np.float32(weight / variance if variance > 1e-6 else 0)
+            kernel += scale * gram
+            self._offsets += scale * means
+        self.kernel, self._inverse = kernel, kernel + np.float32(ridge) * np.eye(n_rows, dtype=np.float32)
+        self._inverse = linalg.inv(self._inverse, overwrite_a=True, check_finite=False, assume_a="pos")
+
+    def left_out(self, targets: Array) -> Array:
+        """Give each row the values that all other rows' targets lead to."""
+        targets = (targets - targets.mean(axis=0)).astype(np.float32)
+        return np.asarray(targets - self._inverse @ targets / self._inverse.diagonal()[:, None])
+
+    def weights(self, targets: Array) -> dict[str, Array]:
+        duals = self._inverse @ (targets - targets.mean(axis=0)).astype(np.float32)
+        duals -= duals.mean(axis=0)
+        weights = {
+            f"on_{name}": np.vstack([columns.T @ duals for columns in vectors.slices()]) * self._scales[name]
+            for name, (vectors, _) in self._features.items()
+        }
+        return weights | {"intercepts": -self._offsets @ duals}
+
+
+def fit_hints(weak_labels: Array, features: Features) -> dict[str, Array]:
     """Fit the regression on weighted features. Returns its weights, and each row's leave-one-out values."""
-    targets = weak_labels.astype(np.float32)
-    targets -= targets.mean(axis=0)
-    kernel, offsets = np.zeros((len(targets),) * 2, np.float32), np.zeros(len(targets), np.float32)
-    scales = {}
-    for name, (vectors, weight) in features.items():
-        gram = vectors.gram()
-        means, variance = centre(gram), gram.diagonal().mean()
-        scales[name] = np.float32(weight / variance if variance > 1e-6 else 0)
-        kernel += scales[name] * gram
-        offsets += scales[name] * means
-    kernel[np.diag_indices(len(kernel))] += RIDGE
-    inverse = linalg.inv(kernel, overwrite_a=True, check_finite=False, assume_a="pos")
-    duals = inverse @ targets
-    left_out = targets - duals / inverse.diagonal()[:, None]
-    duals -= duals.mean(axis=0)
-    weights = {
-        f"on_{name}": np.vstack([columns.T @ duals for columns in vectors.slices()]) * scales[name]
-        for name, (vectors, _) in features.items()
-    }
-    return weights | {"intercepts": -offsets @ duals, "left_out": left_out}
+    regression = Regression(features, len(weak_labels), RIDGE)
+    return regression.weights(weak_labels) | {"left_out": regression.left_out(weak_labels)}
 
 
 class Hints(NamedTuple):

@@ -63,6 +63,7 @@ def learn(
     *,
     fits: Sequence[Fit] = (),
     hints: Hints | None = None,
+    guesses: Hints | None = None,
     words: Words | None = None,
 ) -> Learned:
     """Learn every concept. `fits` are the results of `fit_concepts`, in order, if the caller has them."""
@@ -75,6 +76,11 @@ def learn(
     if hints and hinted is not None:
         values += share * hinted
         hints.add_to(arrays, inputs, share)
+    if guesses:
+        guessed = guesses.values(inputs)
+        meta["guesses"] = _choose([{"held_out": values[None]}], fair, guessed)[1]
+        values += meta["guesses"] * guessed
+        guesses.add_to(arrays, inputs, meta["guesses"])
     if words:
         columns = zip(values.T, (matches := words.matches(inputs)).T, labels.T, strict=True)
         shares = np.array([share_of(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])

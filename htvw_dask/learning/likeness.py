@@ -38,10 +38,17 @@ def _area(higher: Array, lower: Array) -> float:
     return float((lower.searchsorted(higher) + lower.searchsorted(higher, "right")).mean() / (2 * len(lower)))
 
 
-def _are_classes(labels: Array) -> bool:
-    shown = labels == POSITIVE
-    is_whole = (labels != UNKNOWN).all() and (shown.sum(axis=1) == 1).all()
-    return bool(is_whole and labels.shape[1] >= MIN_CLASSES and shown.sum(axis=0).min() >= MIN_EXAMPLES)
+def have_one_class(labels: Array) -> Array:
+    """Mark the rows that have one concept, and surely no other."""
+    return np.asarray((labels != UNKNOWN).all(axis=1) & ((labels == POSITIVE).sum(axis=1) == 1))
+
+
+def are_classes(labels: Array, least_share: float = 1) -> bool:
+    single = have_one_class(labels)
+    has_enough = (
+        labels.shape[1] >= MIN_CLASSES and (labels[single] == POSITIVE).sum(axis=0).min() >= MIN_EXAMPLES
+    )
+    return bool(has_enough and single.sum() >= least_share * len(labels))
 
 
 def _can_be_alike(labels: Array, n_others: int) -> bool:
@@ -52,7 +59,7 @@ def _can_be_alike(labels: Array, n_others: int) -> bool:
 
 
 def worth_comparing(labels: Array, n_others: int) -> bool:
-    return _can_be_alike(labels, n_others) or (n_others > 0 and _are_classes(labels))
+    return _can_be_alike(labels, n_others) or (n_others > 0 and are_classes(labels))
 
 
 def _separation(system: RidgeSystem, labels: Array, labelled: Array) -> float:
@@ -89,5 +96,5 @@ def compare(inputs: Inputs, labels: Array, *, mostly_labelled: bool) -> int:
     limit = MAX_SEPARATION + (noise if is_annotated else -noise)
     if (mostly_labelled or noise <= MAX_NOISE) and _separation(system, labels, labelled) < limit:
         return ALIKE
-    is_closed = _are_classes(labels[labelled]) and _have_few_strangers(system, labels, labelled)
+    is_closed = are_classes(labels[labelled]) and _have_few_strangers(system, labels, labelled)
     return SAME_CLASSES if is_closed else UNLIKE

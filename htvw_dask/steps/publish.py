@@ -22,7 +22,7 @@ from htvw_dask.storage.outputs import OutputFolder
 from htvw_dask.storage.retry import patiently
 
 _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn", "scipy", "zarr"
-_CHOICES = "c", "hints", "stacked", "feature_weights", "graph_choices"
+_CHOICES = "c", "hints", "guesses", "stacked", "feature_weights", "graph_choices"
 
 
 def _describe(run: OpenedRun, trained: Trained, annotated: Annotated) -> dict[str, Any]:

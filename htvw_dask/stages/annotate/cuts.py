@@ -11,6 +11,8 @@ from htvw_dask.learning.calibration import PRECISIONS, cuts_at, precision_cuts
 from htvw_dask.learning.finds import GIVEN, Finds
 from htvw_dask.learning.heads import Head
 from htvw_dask.learning.learner import calibrate
+from htvw_dask.learning.likeness import have_one_class
+from htvw_dask.learning.metrics import class_accuracy
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.model.saved import CANNOT_REACH, load_head
 from htvw_dask.settings.schema import Concept, Settings
@@ -68,19 +70,21 @@ def calibrate_heads(
 
     `held_out` has each head's probabilities for the training rows.
     """
-    items = np.union1d(training.items, training.others)
+    items, single = np.union1d(training.items, training.others), have_one_class(training.given)
+    heads = [load_head(url) for url in urls]
+    right = (
+        class_accuracy(held_out[-1][single], training.given[single])
+        if heads[-1].meta.get("guesses")
+        else None
+    )
     described, finds = described_among(run.settings, training.concepts), []
     for c in range(len(training.concepts)):
         labels, origins = (
             labels_of(items, training.items, said[:, [c]])[:, 0]
             for said in (training.given, training.origins)
         )
-        finds.append(
-            Finds(
-                values(items, c), labels, origins.clip(GIVEN), alike=training.alike, described=c in described
-            )
-        )
-    heads = [load_head(url) for url in urls]
+        how: dict[str, Any] = {"alike": training.alike, "described": c in described, "guessed_right": right}
+        finds.append(Finds(values(items, c), labels, origins.clip(GIVEN), **how))
     if training.in_archive:
         heads = [calibrate(head, finds) for head in heads]
     else:

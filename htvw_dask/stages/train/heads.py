@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from htvw_dask.learning.hints import Hints
 from htvw_dask.learning.inputs import Inputs, LearnerSpec, Term
 from htvw_dask.learning.learner import fit_concepts, learn
 from htvw_dask.learning.same_class import SameClassSpec
@@ -16,7 +15,7 @@ from htvw_dask.learning.streamed_fits import most_concepts, shared_choices
 from htvw_dask.model.run import OpenedRun, block_url, ranges_of
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.train.gather import compute_grams, gather, gather_rows, grams_if_long
-from htvw_dask.stages.train.hints import fit_regressions, weak_labels
+from htvw_dask.stages.train.hints import fit_regressions, read_hints, rows_to_guess, weak_labels
 from htvw_dask.stages.train.labels import Training
 from htvw_dask.stages.train.rows import TrainingRows
 from htvw_dask.stages.train.tune import CHOICE_ROWS, WEIGHT_ROWS, feature_weights, graph_choices
@@ -45,20 +44,22 @@ def _finish(
     inputs: Inputs,
     spec: LearnerSpec,
     fits: Sequence[str],
-    hinting: tuple[str, str] | None,
+    hinting: Sequence[tuple[str, str] | None],
     words: str,
     meta: store.Meta,
 ) -> None:
-    """`hinting` names the fitted regression and its weak labels."""
-    known, hints = store.read(training), None
-    if hinting:
-        weak, items = store.read(hinting[1], ["items"])["items"], known["items"]
-        hints = Hints(
-            store.read(hinting[0]), np.where(np.isin(items, weak), np.searchsorted(weak, items), -1)
-        )
+    known = store.read(training)
+    hints, guesses = (read_hints(urls, known["items"]) for urls in hinting)
     stored_fits = [store.Arrays(fit) for fit in fits]
     head, held_out = learn(
-        inputs, known["labels"], known["folds"], spec, fits=stored_fits, hints=hints, words=read_words(words)
+        inputs,
+        known["labels"],
+        known["folds"],
+        spec,
+        fits=stored_fits,
+        hints=hints,
+        guesses=guesses,
+        words=read_words(words),
     )
     store.write(held_out_url(url), {"probabilities": held_out})
     store.write(url, head.arrays, head.meta | meta)
@@ -175,13 +176,13 @@ def train(
         settings.seed,
         *(["streamed" if learner.kind == "svm" else learner.max_rows] if is_large else []),
     )
-    weak = weak_labels(run, training)
+    weak, to_guess = weak_labels(run, training), rows_to_guess(run, training)
     words = "" if is_large else store_words(run, training.concepts)
     extras = (
         learner.precision,
         learner.stacking,
         weak and run.name(weak.url),
-        *filter(None, [run.name(words)]),
+        *filter(None, [run.name(words), to_guess and run.name(to_guess.url)]),
     )
     urls = [run.url("heads", key, head, *extras) for head in heads]
     run.used.update(run.name(held_out_url(url)) for url in urls)
@@ -193,12 +194,13 @@ def train(
         _tuned_inputs(run, training, spec, heads, matrices, candidates),
         _groups_that_fit(training, spec, matrices),
     )
-    regressions = fit_regressions(run, weak, heads, matrices) if weak else [""] * len(heads)
+    regressions = zip(
+        *(fit_regressions(run, rows, heads, matrices) for rows in (weak, to_guess)), strict=True
+    )
     fit_calls, finish_calls = [], []
-    for url, head, (inputs, meta), regression in zip(urls, heads, tuned, regressions, strict=True):
+    for url, head, (inputs, meta), hinting in zip(urls, heads, tuned, regressions, strict=True):
         fits = {block_url(run.url("fits", key, head), group): group for group in groups}
         fit_calls += [(fit, training.url, inputs, spec, group) for fit, group in fits.items()]
-        hinting = (regression, weak.url) if weak and regression else None
         finish_calls.append((url, training.url, inputs, spec, list(fits), hinting, words, meta))
         store.drop(url)
     run.ensure(_fit, fit_calls)

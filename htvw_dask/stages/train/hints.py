@@ -1,15 +1,18 @@
-"""Weak labels from the tags that name a concept, and each head's regression on them."""
+"""Weak labels, from tags that name a concept or from guesses, and each head's regression on them."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from htvw_dask.arrays import UNKNOWN, Array
 from htvw_dask.collection.rows import fold
-from htvw_dask.learning.hints import fit_hints
+from htvw_dask.learning import guesses
+from htvw_dask.learning.hints import Hints, fit_hints
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.stages.train.gather import Gathered, compute_grams, gather
 from htvw_dask.stages.train.labels import Training
 from htvw_dask.stages.train.rows import TrainingRows
+from htvw_dask.stages.train.sample import labels_of
 from htvw_dask.storage import store
 from htvw_dask.storage.matrix import Views
 from htvw_dask.text.names import named_in
@@ -36,14 +39,40 @@ def weak_labels(run: OpenedRun, training: Training) -> TrainingRows | None:
     return TrainingRows.stored(run, tagged[chosen], labels, np.zeros(len(chosen), int))
 
 
+def rows_to_guess(run: OpenedRun, training: Training) -> TrainingRows | None:
+    """Choose the examples and a sample of the unlabelled photos, if their classes are to be guessed."""
+    if not (training.guesses and training.folds.any()) or len(training.items) > run.settings.learner.max_rows:
+        return None
+    labelled, firsts = np.unique(training.items, return_index=True)
+    others = training.others[: max(min(guesses.MAX_ROWS, run.settings.learner.max_rows) - len(labelled), 0)]
+    items = np.union1d(labelled, others)
+    folds = np.full(len(items), -1)
+    folds[items.searchsorted(labelled)] = training.folds[firsts]
+    return TrainingRows.stored(run, items, labels_of(items, training.items, training.given), folds)
+
+
 def _fit(url: str, weak: str, features: Mapping[str, tuple[Gathered, float]]) -> None:
-    store.write(url, fit_hints(store.read(weak)["labels"], features))
+    labels, folds = store.read(weak, ["labels", "folds"]).values()
+    store.write(
+        url,
+        guesses.fit_guesses(labels, folds, features) if UNKNOWN in labels else fit_hints(labels, features),
+    )
+
+
+def read_hints(urls: tuple[str, str] | None, items: Array) -> Hints | None:
+    """`urls` name a fitted regression and its rows, and `items` are those of the training rows."""
+    if not urls:
+        return None
+    weak = store.read(urls[1], ["items"])["items"]
+    return Hints(store.read(urls[0]), np.where(np.isin(items, weak), np.searchsorted(weak, items), -1))
 
 
 def fit_regressions(
-    run: OpenedRun, weak: TrainingRows, heads: Sequence[Sequence[str]], inputs: Views
-) -> list[str]:
-    """Return each head's URL, or "". A feature that differs between folds has read labels, and is unused."""
+    run: OpenedRun, weak: TrainingRows | None, heads: Sequence[Sequence[str]], inputs: Views
+) -> list[tuple[str, str] | None]:
+    """Return each head's URLs for `read_hints`. A feature that has read labels is unused."""
+    if not weak:
+        return [None] * len(heads)
     gathered = gather(run, weak, {name: inputs[name][-1:] for name in heads[0] if name in inputs})
     compute_grams(run, gathered)
     urls, calls = [], []
@@ -57,4 +86,4 @@ def fit_regressions(
             features = {name: (gathered[name][0], given[name] / sum(given.values())) for name in given}
             calls.append((urls[-1], weak.url, features))
     run.ensure(_fit, calls)
-    return urls
+    return [(url, weak.url) if url else None for url in urls]

@@ -17,7 +17,8 @@ from htvw_dask.errors import InputError
 from htvw_dask.learning.archive import MIN_EXAMPLES, rests_on_words
 from htvw_dask.learning.finds import ASKED, DRAWN, GIVEN
 from htvw_dask.learning.folds import assign_folds, merge_groups
-from htvw_dask.learning.likeness import ALIKE, UNLIKE
+from htvw_dask.learning.guesses import MAX_ROWS, MIN_OTHERS, MOST
+from htvw_dask.learning.likeness import ALIKE, UNLIKE, are_classes
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.packed import Coded
 from htvw_dask.settings.schema import Settings
@@ -51,6 +52,8 @@ class Training(TrainingRows):
     in_archive: bool
     #: `sample_rows` with their labels, if the learner also learns from unlabelled photos.
     sample: TrainingRows | None
+    #: The unlabelled photos mostly show one class each, which is guessed and learned from.
+    guesses: bool
 
 
 def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array, dict[str, str]]:
@@ -182,6 +185,13 @@ def _can_learn_from_sample(run: OpenedRun, n_labelled: int) -> bool:
     return settings.learner.kind == "svm" and 2 * n_labelled <= settings.learner.max_rows and not reads_labels
 
 
+def _can_guess(run: OpenedRun, examples: Array, n_unlabelled: int) -> bool:
+    learner, whole = run.settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
+    n_others = min(n_unlabelled, min(MAX_ROWS, learner.max_rows) - len(examples))
+    has_others = n_others >= MIN_OTHERS * len(examples)
+    return learner.hints and learner.kind == "svm" and has_others and are_classes(whole, MOST)
+
+
 class Regime(NamedTuple):
     """How a run is learned. `Training` describes the fields."""
 
@@ -189,6 +199,7 @@ class Regime(NamedTuple):
     alike: bool
     in_archive: bool
     uses_sample: bool
+    guesses: bool
 
 
 def regime_of(
@@ -209,8 +220,12 @@ def regime_of(
     others = unlabelled if unlabelled.size else np.setdiff1d(run.index.items.of_row, np.append(usable, -1))
     likeness = likeness_of(run, items[examples], given[examples], others)
     is_open = not np.isin(unlabelled, items[(given != UNKNOWN).all(axis=1)]).all()
+    guesses = likeness != UNLIKE or run.settings.labels.exclusive
+    guesses = guesses and _can_guess(run, given[examples], len(unlabelled))
+    # Answers about drawn finds call for the archive's learner, unless the guesses would be lost with that.
+    is_checked = DRAWN in origins and not guesses
     # Under `exclusive` the user has said that every photo shows one of the concepts.
-    in_archive = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or DRAWN in origins)
+    in_archive = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or is_checked)
     can_sample = _can_learn_from_sample(run, len(np.unique(items[labelled])))
     on_words = any(rests_on_words(given[:, c], described=True) for c in described)
     if on_words and not can_sample:
@@ -218,7 +233,10 @@ def regime_of(
             f"a concept from words needs {MIN_EXAMPLES} examples here, as the run has more labelled photos "
             "than half of learner.max_rows, or a feature that reads labels"
         )
-    return Regime(others, likeness == ALIKE, in_archive or on_words, (in_archive or on_words) and can_sample)
+    in_archive = in_archive or on_words
+    return Regime(
+        others, likeness == ALIKE, in_archive, in_archive and can_sample, guesses and not in_archive
+    )
 
 
 def build_training(run: OpenedRun) -> Training:
@@ -228,7 +246,7 @@ def build_training(run: OpenedRun) -> Training:
     _notice_left_out(run, concepts, left_out)
     _notice_conflicts(run, usable, given)
     origins, listed = origins_of(usable_rows, concepts), usable_rows.where(lambda row: row.listed)
-    others, alike, in_archive, uses_sample = regime_of(
+    others, alike, in_archive, uses_sample, guesses = regime_of(
         run, np.unique(items), items, listed, given, origins, described_among(settings, concepts)
     )
     labels = given.copy()
@@ -265,4 +283,5 @@ def build_training(run: OpenedRun) -> Training:
         alike=alike,
         in_archive=in_archive,
         sample=sample,
+        guesses=guesses,
     )
