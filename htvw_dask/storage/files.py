@@ -78,7 +78,20 @@ def _outer_filesystem(location: str) -> tuple[_Patient, str]:
     return _Patient(fs, location), path if plain == location else fs._strip_protocol(location)
 
 
+def _kind_on_disk(location: str) -> str:
+    """Return "" if nothing is there. fsspec's own tests take a passing failure for a no, too."""
+    fs, path = filesystem(location)
+    try:
+        return str(fs.info(path)["type"])
+    except (OSError, ValueError) as error:
+        if isinstance(error, StorageError | InputError):
+            raise
+        return ""
+
+
 def exists(location: str) -> bool:
+    if not is_url(location):
+        return bool(_kind_on_disk(location))
     fs, path = filesystem(location)
     try:  # of a web server, fsspec's `exists` takes every failure for a no
         return bool(fs.info(path) if is_web(location) else fs.exists(path))
@@ -88,12 +101,12 @@ def exists(location: str) -> bool:
 
 def is_folder(location: str) -> bool:
     fs, path = filesystem(location)
-    return bool(fs.isdir(path))
+    return bool(fs.isdir(path)) if is_url(location) else _kind_on_disk(location) == "directory"
 
 
 def is_file(location: str) -> bool:
     fs, path = filesystem(location)
-    return bool(fs.isfile(path))
+    return bool(fs.isfile(path)) if is_url(location) else _kind_on_disk(location) == "file"
 
 
 def is_readable(location: str) -> bool:

@@ -62,7 +62,7 @@ class OutputFolder:
     def _checksum(self, name: str) -> str:
         """Return a file's SHA-256, or "" if no ordinary file has this name."""
         fs, path = files.filesystem(self._at(name))
-        if not fs.isfile(path):
+        if not files.is_file(self._at(name)):
             return ""
         details, digest = fs.info(path), hashlib.sha256()
         key = name, details["size"], details.get("ino"), files.modified(details)

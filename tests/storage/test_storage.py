@@ -179,3 +179,20 @@ def test_looking_for_a_missing_file_keeps_no_callers_array_alive(tmp_path):
         assert caller()() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("test", "name"), [(files.exists, "a"), (files.is_file, "a"), (files.is_folder, ".")]
+)
+def test_a_passing_failure_does_not_hide_a_file(test, name, tmp_path, monkeypatch):
+    (tmp_path / "a").touch()
+    failures, stat = [OSError(errno.ESTALE, "stale")], os.stat
+
+    def failing_once(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return stat(*arguments, **options)
+
+    monkeypatch.setattr(os, "stat", failing_once)
+    assert test(str(tmp_path / name))
+    assert not failures
