@@ -70,8 +70,8 @@ def test_a_kill_between_the_results_is_repaired_by_the_next_command(faults, tabl
     assert list(rerun.glob("run.json.*.partial"))
     upkeep.status(str(rerun))
     small.run(table, tmp_path / "whole", {"learner.c": 3})
-    for name in "scores.csv", "metrics.json":
-        assert (rerun / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+    small.assert_same_scores(rerun, tmp_path / "whole", 1e-6)  # two processes may round a sum differently
+    assert (rerun / "metrics.json").read_bytes() == (tmp_path / "whole/metrics.json").read_bytes()
     assert not list(rerun.rglob("*.partial"))
 
 
