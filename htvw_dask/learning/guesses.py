@@ -24,6 +24,11 @@ SOFTNESS = 0.2
 MARGIN = 2
 
 
+def room_for_others(n_examples: int, max_rows: int) -> int:
+    """Count the unlabelled photos that may take part."""
+    return max(min(MAX_ROWS, max_rows) - n_examples, 0)
+
+
 def _shares(weights: Array, axis: int) -> Array:
     return np.asarray(weights / np.maximum(weights.sum(axis=axis, keepdims=True), 1e-30))
 

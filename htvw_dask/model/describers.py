@@ -124,6 +124,14 @@ def decode_each(data: bytes, decodings: Iterable[Images]) -> Decoded:
     return {decoding: decode(data, **decoding.model_dump(), loaded=loaded) for decoding in decodings}
 
 
+def decoded_or_reason(photo: bytes | Decoded | str, decodings: Iterable[Images]) -> Decoded | str:
+    """Decode a file's bytes, or say why they cannot be. Pixels and reasons pass through."""
+    try:
+        return decode_each(photo, decodings) if isinstance(photo, bytes) else photo
+    except PhotoError as error:
+        return str(error)
+
+
 def _ahead(photos: Iterable[T]) -> Iterator[T]:
     """Fetch several small photos before the first is used."""
     waiting, n_bytes = [], 0
@@ -145,14 +153,8 @@ def describe_photos(
         sharing[type(describer), describer.decoding(images)].append(describer)
     decodings = decodings_of(images, describers)
 
-    def decoded(data: bytes | Decoded | str) -> Decoded | str:
-        try:
-            return decode_each(data, decodings) if isinstance(data, bytes) else data
-        except PhotoError as error:
-            return str(error)
-
     # Doing one thing to several photos keeps its code in the processor's cache, which small photos notice.
-    remaining = _ahead(map(decoded, _ahead(photos)))
+    remaining = _ahead(decoded_or_reason(photo, decodings) for photo in _ahead(photos))
     while batch := list(islice(remaining, max((family.photos_a_pass for family, _ in sharing), default=1))):
         sound = [pictures for pictures in batch if not isinstance(pictures, str)]
         results: list[Described] = [{} for _ in sound]

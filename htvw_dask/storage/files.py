@@ -100,13 +100,17 @@ def exists(location: str) -> bool:
 
 
 def is_folder(location: str) -> bool:
+    if not is_url(location):
+        return _kind_on_disk(location) == "directory"
     fs, path = filesystem(location)
-    return bool(fs.isdir(path)) if is_url(location) else _kind_on_disk(location) == "directory"
+    return bool(fs.isdir(path))
 
 
 def is_file(location: str) -> bool:
+    if not is_url(location):
+        return _kind_on_disk(location) == "file"
     fs, path = filesystem(location)
-    return bool(fs.isfile(path)) if is_url(location) else _kind_on_disk(location) == "file"
+    return bool(fs.isfile(path))
 
 
 def is_readable(location: str) -> bool:

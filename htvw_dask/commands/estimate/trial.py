@@ -18,18 +18,17 @@ from htvw_dask.images import photos
 from htvw_dask.model.backbones.network import Network, pin
 from htvw_dask.model.backbones.tokens import measure
 from htvw_dask.model.describers import (
-    Decoded,
     Described,
     Describer,
     Signature,
-    decode_each,
+    decoded_or_reason,
     decodings_of,
     describe_photos,
 )
 from htvw_dask.model.features.base import PixelFeature, wanted_models
 from htvw_dask.model.features.words import POINTS_A_WORD, Words
 from htvw_dask.settings.pretrained import Pretrained
-from htvw_dask.settings.schema import Images, Sample, Settings
+from htvw_dask.settings.schema import Sample, Settings
 
 T = TypeVar("T")
 
@@ -109,13 +108,6 @@ def _vocabulary(trial: Trial, recipe: Words, found: Sequence[Local], sample: Sam
     return encoder
 
 
-def _decoded(data: bytes, decodings: Sequence[Images]) -> Decoded | str:
-    try:
-        return decode_each(data, decodings)
-    except PhotoError as error:
-        return str(error)
-
-
 def _network(wanted: Pretrained) -> Network:
     network = pin(wanted)
     return network.model_copy(update=measure(network))
@@ -129,8 +121,8 @@ def rehearse(rows: Sequence[Row], settings: Settings) -> Trial:
     contents, read_seconds = _read(rows, settings.seed)
 
     every = {Signature(), *describers.values()}
-    _decoded(contents[0], decodings := decodings_of(settings.images, every))
-    pictures, decode_seconds = _timed(lambda: [_decoded(data, decodings) for data in contents])
+    decoded_or_reason(contents[0], decodings := decodings_of(settings.images, every))
+    pictures, decode_seconds = _timed(lambda: [decoded_or_reason(data, decodings) for data in contents])
 
     def describe() -> list[Described | str]:
         return list(describe_photos(pictures, settings.images, every))

@@ -1,6 +1,7 @@
 """Calibrate the heads on the archive, set their thresholds, and say how right the finds are."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,14 +78,14 @@ def calibrate_heads(
         if heads[-1].meta.get("guesses")
         else None
     )
+    estimate = partial(Finds, alike=training.alike, guessed_right=right)
     described, finds = described_among(run.settings, training.concepts), []
     for c in range(len(training.concepts)):
         labels, origins = (
             labels_of(items, training.items, said[:, [c]])[:, 0]
             for said in (training.given, training.origins)
         )
-        how: dict[str, Any] = {"alike": training.alike, "described": c in described, "guessed_right": right}
-        finds.append(Finds(values(items, c), labels, origins.clip(GIVEN), **how))
+        finds.append(estimate(values(items, c), labels, origins.clip(GIVEN), described=c in described))
     if training.in_archive:
         heads = [calibrate(head, finds) for head in heads]
     else:

@@ -44,7 +44,7 @@ def rows_to_guess(run: OpenedRun, training: Training) -> TrainingRows | None:
     if not (training.guesses and training.folds.any()) or len(training.items) > run.settings.learner.max_rows:
         return None
     labelled, firsts = np.unique(training.items, return_index=True)
-    others = training.others[: max(min(guesses.MAX_ROWS, run.settings.learner.max_rows) - len(labelled), 0)]
+    others = training.others[: guesses.room_for_others(len(labelled), run.settings.learner.max_rows)]
     items = np.union1d(labelled, others)
     folds = np.full(len(items), -1)
     folds[items.searchsorted(labelled)] = training.folds[firsts]

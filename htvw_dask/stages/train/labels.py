@@ -17,7 +17,7 @@ from htvw_dask.errors import InputError
 from htvw_dask.learning.archive import MIN_EXAMPLES, rests_on_words
 from htvw_dask.learning.finds import ASKED, DRAWN, GIVEN
 from htvw_dask.learning.folds import assign_folds, merge_groups
-from htvw_dask.learning.guesses import MAX_ROWS, MIN_OTHERS, MOST
+from htvw_dask.learning.guesses import MIN_OTHERS, MOST, room_for_others
 from htvw_dask.learning.likeness import ALIKE, UNLIKE, are_classes
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.packed import Coded
@@ -187,7 +187,7 @@ def _can_learn_from_sample(run: OpenedRun, n_labelled: int) -> bool:
 
 def _can_guess(run: OpenedRun, examples: Array, n_unlabelled: int) -> bool:
     learner, whole = run.settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
-    n_others = min(n_unlabelled, min(MAX_ROWS, learner.max_rows) - len(examples))
+    n_others = min(n_unlabelled, room_for_others(len(examples), learner.max_rows))
     has_others = n_others >= MIN_OTHERS * len(examples)
     return learner.hints and learner.kind == "svm" and has_others and are_classes(whole, MOST)
 
