@@ -38,7 +38,10 @@ Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
 ]
 Out = Annotated[str, typer.Option(metavar="RUN", help="The run folder. Finished work in it is reused.")]
-Preset = Annotated[str, typer.Option(metavar="PRESET|FILE", help="A preset or a YAML file.")]
+Preset = Annotated[
+    str | None,
+    typer.Option(metavar="PRESET|FILE", help="A preset or a YAML file. A run folder keeps its own without."),
+]
 Refit = Annotated[bool, typer.Option("--refit", help="Reuse nothing.")]
 AllowMissing = Annotated[
     bool, typer.Option("--allow-missing", help="Go on although many of the last result's photos are gone.")
@@ -97,7 +100,7 @@ def _as_setting(concept: str) -> str:
 def run(
     collection: Collection,
     out: Out,
-    config: Preset = "default",
+    config: Preset = None,
     overrides: Overrides = None,
     concepts: Annotated[
         list[str] | None,
@@ -119,9 +122,11 @@ def run(
     overrides = [*(overrides or ()), *map(_as_setting, concepts or ())]
     if dry_run:
         from htvw_dask.commands.estimate import estimate
-        from htvw_dask.settings.loading import load_settings
+        from htvw_dask.commands.preflight import settings_for
+        from htvw_dask.storage.files import absolute
 
-        text = estimate(collection, out, load_settings(config, overrides or ()), labels or (), workers)
+        settings = settings_for(collection, absolute(out), config, overrides)
+        text = estimate(collection, out, settings, labels or (), workers)
         print_json({"estimate": text}) if as_json else print(text)
         return
     from htvw_dask.commands.pipeline import run_steps
@@ -148,7 +153,7 @@ def update(
 def index(
     collection: Collection,
     out: Out,
-    config: Preset = "default",
+    config: Preset = None,
     overrides: Overrides = None,
     scheduler: Scheduler = None,
     workers: Workers = None,

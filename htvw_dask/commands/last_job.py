@@ -1,33 +1,30 @@
 """The job that last filled a run folder, which `update` repeats."""
 
 import os
-from contextlib import chdir, suppress
+from contextlib import chdir
 
 from htvw_dask.collection.answers import Answers
 from htvw_dask.commands.pipeline import run_steps
 from htvw_dask.errors import InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.exports.tables import read_origins
-from htvw_dask.model.description import check_format
+from htvw_dask.model.job import Job, last_job
 from htvw_dask.model.result import Result
-from htvw_dask.model.run import Job, OpenedRun, latest
+from htvw_dask.model.run import OpenedRun, latest
 from htvw_dask.storage import files, store
 from htvw_dask.storage.answer_log import AnswerLog
 
 
-def last_job(run: str) -> Job:
-    if note := latest(run, "job"):
-        return Job(**note)
-    with suppress(FileNotFoundError, NotADirectoryError, KeyError, ValueError):
-        check_format(description := files.read_json(location := files.join(run, "run.json")), location)
-        return Job(description["collection"], description["settings"], [], "", index_only=False)
+def _required_job(run: str) -> Job:
+    if job := last_job(run):
+        return job
     raise InputError(f"{run} holds no run; make one with `htvw index` or `htvw run`")
 
 
 def update(run: str, scheduler: str | None, workers: int | None, *, allow_missing: bool) -> Result:
     """Repeat a run's last job. After `htvw index`, it also learns once a review has given examples."""
     ensure_index(run := files.absolute(run))
-    job, answers = last_job(run), Answers.replay(AnswerLog(run))
+    job, answers = _required_job(run), Answers.replay(AnswerLog(run))
     arguments = job.collection, run, job.settings, (), job.tables, scheduler, workers
     with chdir(job.directory if os.path.isdir(job.directory) else os.curdir):
         return run_steps(
@@ -39,7 +36,7 @@ def ensure_index(run: str) -> None:
     """Format 1 kept no list of its photos, so that is made from the collection. All else is reused."""
     if latest(run, "index"):
         return
-    job = last_job(run)
+    job = _required_job(run)
     run_steps(job.collection, run, job.settings, (), (), "threads", None, quiet=True, index_only=True)
     given = {path: set(labels) for path, (_, labels) in read_origins(run).items()}
     rows = OpenedRun.from_store(run, Journal(quiet=True)).index.rows

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from htvw_dask.execution.progress import Journal
 from htvw_dask.execution.runners import reserve
-from htvw_dask.settings.loading import Config, Overrides, load_settings
+from htvw_dask.settings.loading import Config, Overrides
 
 if TYPE_CHECKING:
     from htvw_dask.model.result import Result
@@ -23,7 +23,7 @@ def run(
     collection: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    config: Config = "default",
+    config: Config | None = None,
     overrides: Overrides = (),
     labels: Sequence[str | os.PathLike[str]] = (),
     scheduler: str | None = None,
@@ -40,8 +40,9 @@ def run(
         A folder or archive of photos, a table, or another tool's export.
     out : path or URL
         The run folder. Finished work in it is reused.
-    config : str, path or mapping
-        A preset's name, a YAML file, or the settings themselves.
+    config : str, path or mapping, optional
+        A preset's name, a YAML file, or the settings themselves. Without one, an existing run folder keeps
+        its own settings, and a new one gets the preset "default".
     overrides : mapping or list of str
         Dotted keys with their values, or "KEY=VALUE".
     labels : list of paths
@@ -74,7 +75,7 @@ def run(
 def run_steps(
     collection: str,
     out: str | os.PathLike[str],
-    config: Config,
+    config: Config | None,
     overrides: Overrides,
     tables: Sequence[str],
     scheduler: str | None,
@@ -89,16 +90,16 @@ def run_steps(
     journal = Journal(quiet=quiet)
     with reserve(scheduler, workers, "htvw_dask.steps.publish") as reserved:
         from htvw_dask.collection.answers import Answers
-        from htvw_dask.collection.reading import is_listed
         from htvw_dask.collection.row_table import RowTable
-        from htvw_dask.commands.preflight import read_inputs
+        from htvw_dask.commands.preflight import read_inputs, settings_for
         from htvw_dask.commands.upkeep import drop_unused
         from htvw_dask.execution.allocator import give_back_freed_arrays
         from htvw_dask.execution.cluster import open_cluster
         from htvw_dask.model.answered import with_answers
         from htvw_dask.model.features.user_vectors import reads_photos
+        from htvw_dask.model.job import Job
         from htvw_dask.model.result import Result
-        from htvw_dask.model.run import Job, OpenedRun
+        from htvw_dask.model.run import OpenedRun
         from htvw_dask.steps.index import index
         from htvw_dask.steps.learn import learn
         from htvw_dask.steps.publish import publish
@@ -107,14 +108,8 @@ def run_steps(
         from htvw_dask.storage.answer_log import AnswerLog
         from htvw_dask.storage.claim import claimed
 
-        settings, out = load_settings(config, overrides), files.absolute(out)
-        if (
-            not folders_are_labels
-            and settings.labels.source == "folders"
-            and is_listed(files.absolute(collection))
-        ):
-            unlabelled = settings.labels.model_copy(update={"source": "none"})
-            settings = settings.model_copy(update={"labels": unlabelled})
+        out = files.absolute(out)
+        settings = settings_for(collection, out, config, overrides, folders_are_labels=folders_are_labels)
         settings, found, checks = read_inputs(
             collection, tables, out, settings, journal, allow_missing=allow_missing, index_only=index_only
         )

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from htvw_dask.collection.judgements import apply_judgements
 from htvw_dask.collection.listing import is_photo, list_files
 from htvw_dask.collection.losses import EarlierPhotos
-from htvw_dask.collection.reading import read_collection
+from htvw_dask.collection.reading import is_listed, read_collection
 from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Collection, concepts_of, fold, names_in
 from htvw_dask.errors import InputError
@@ -20,7 +20,9 @@ from htvw_dask.model.backbones import network
 from htvw_dask.model.description import check_format
 from htvw_dask.model.features.base import check_features, wanted_models
 from htvw_dask.model.features.user_vectors import UserVectors, reads_photos
+from htvw_dask.model.job import own_settings
 from htvw_dask.model.words import require_words
+from htvw_dask.settings.loading import Config, Overrides, load_settings
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.train.labels import check_labelled, trainable
 from htvw_dask.steps.index import Check
@@ -40,6 +42,19 @@ def check_run_folder(out: str) -> OutputFolder:
     if folder.names() and not folder.is_run_folder():
         raise in_the_way(files.join(out, "scores.csv"), "it holds predictions, which a run would replace")
     return folder
+
+
+def settings_for(
+    collection: str, out: str, config: Config | None, overrides: Overrides, *, folders_are_labels: bool = True
+) -> Settings:
+    """Lay the overrides over `config`, or else over the run folder's own settings, or the default preset."""
+    check_folder(out)
+    if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
+        return load_settings(own, overrides)
+    settings = load_settings("default" if config is None else config, overrides)
+    if folders_are_labels or settings.labels.source != "folders" or not is_listed(files.absolute(collection)):
+        return settings
+    return settings.model_copy(update={"labels": settings.labels.model_copy(update={"source": "none"})})
 
 
 def _check_nothing_hidden(collection: str, folder: OutputFolder, journal: Journal) -> None:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -62,17 +62,6 @@ FOLDERS = {
     },
 }
 VERSIONS = {kind: version for folders in FOLDERS.values() for kind, version in folders.items()}
-
-
-class Job(NamedTuple):
-    """What filled a run folder, so that it can be repeated."""
-
-    collection: str
-    settings: dict[str, Any]
-    tables: list[str]
-    #: Where it was started. Settings may name files from there.
-    directory: str
-    index_only: bool
 
 
 def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
