@@ -41,6 +41,7 @@ class PhotoFile(NamedTuple):
     digest: str = ""  # the hash of its bytes, where that is known
     reason: str = ""  # why it is not to be decoded
     extra: Any = None
+    key: str = ""  # of its picture and its look, where that is known
 
 
 def as_records(photos: Sequence[PhotoFile]) -> Array:

@@ -2,14 +2,17 @@
 
 import hashlib
 import io
+import mmap
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from errno import ELOOP, ENAMETOOLONG
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
 
 from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedArchiveError, PhotoError
 from htvw_dask.images.decoding import depends_on_version, may_be_picture
+from htvw_dask.images.identity import Data, key_of
 from htvw_dask.storage import files
 from htvw_dask.storage.retry import RefusedError, StorageError, patiently
 
@@ -17,8 +20,16 @@ MAX_FILE_BYTES = 2 * 2**30
 #: A larger file is read only if its first piece begins a picture.
 LARGE_BYTES = 256 * 2**20
 PIECE_BYTES = 8 * 2**20
-#: The length of a hash in the catalog, with its version.
-MAX_DIGEST = 33
+#: The length of a file's hash, and of one in the catalog, with its version.
+CONTENT_DIGITS, MAX_DIGEST = 32, 33
+#: A larger file waits on disk while it is hashed.
+MAX_HELD_BYTES = 64 * 2**20
+
+
+class Hashes(NamedTuple):
+    digest: str  # of the bytes
+    depends_on_version: bool
+    key: str  # see identity.py
 
 
 def _refusal(location: str, error: PermissionError) -> str:
@@ -78,10 +89,11 @@ def size_in(photo_stamp: str) -> int:
     return int(size) if (size := photo_stamp.partition(" ")[0]).isdigit() else 0
 
 
-def _pour(location: str, new_sink: Callable[[], Any], method: str) -> tuple[Any, bytes]:
-    """Pass a file, piece by piece, to a method of a new sink. Return the sink and the first piece."""
+def _pour(location: str, sink: IO[bytes]) -> None:
+    """Copy a file piece by piece, over whatever an earlier attempt left."""
     fs, path = files.filesystem(location)
-    sink, start, n_bytes, judged = new_sink(), b"", 0, False
+    start, n_bytes, judged = b"", 0, False
+    sink.truncate(sink.seek(0))
     with fs.impatient.open(path, "rb", block_size=0, cache_type="none") as stream:
         while piece := stream.read(PIECE_BYTES):
             start += piece[: PIECE_BYTES - len(start)]
@@ -89,26 +101,40 @@ def _pour(location: str, new_sink: Callable[[], Any], method: str) -> tuple[Any,
             _check_size(size := max(n_bytes, getattr(stream, "size", None) or 0))  # a server may not tell it
             if size > LARGE_BYTES and not judged and not (judged := may_be_picture(start)):
                 raise PhotoError(NO_PICTURE)
-            getattr(sink, method)(piece)
-    return sink, start
+            sink.write(piece)
 
 
 def read_photo(location: str) -> bytes:
     with _blaming_the_file(location):
-        return patiently(_pour, location, io.BytesIO, "write")[0].getvalue()
+        patiently(_pour, location, sink := io.BytesIO())
+    return sink.getvalue()
 
 
-def hash_photo(location: str) -> tuple[str, bool]:
-    """Return the `digest_of` its bytes, which are never all in memory, and `depends_on_version`."""
-    with _blaming_the_file(location):
-        hashed, start = patiently(_pour, location, hashlib.sha256, "update")
-    return hashed.hexdigest()[:32], depends_on_version(start)
+def hashes_of(data: Data) -> Hashes:
+    return Hashes(digest_of(data), depends_on_version(data[:PIECE_BYTES]), key_of(data))
+
+
+def hash_photo(location: str) -> Hashes:
+    """Read a file of any size in little memory."""
+    with SpooledTemporaryFile(MAX_HELD_BYTES) as sink:
+        with _blaming_the_file(location):
+            patiently(_pour, location, sink)
+        n_bytes, _ = sink.tell(), sink.seek(0)
+        if n_bytes <= MAX_HELD_BYTES:
+            return hashes_of(sink.read())
+        with mmap.mmap(sink.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return hashes_of(mapped)
+
+
+def is_photo_of(data: bytes, digest: str, key: str) -> bool:
+    """Tell whether a file still holds what was catalogued."""
+    return digest_of(data) == content_of(digest) or key_of(data) == key
 
 
 def content_of(digest: str) -> str:
     """Return the `digest_of` a photo's bytes from its hash in the catalog, which may end in a version."""
-    return digest[:32]
+    return digest[:CONTENT_DIGITS]
 
 
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def digest_of(data: Data) -> str:
+    return hashlib.sha256(data).hexdigest()[:CONTENT_DIGITS]

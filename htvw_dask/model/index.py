@@ -7,6 +7,7 @@ import numpy as np
 
 from htvw_dask.arrays import Array
 from htvw_dask.collection.row_table import RowTable
+from htvw_dask.images.identity import PICTURE_DIGITS
 from htvw_dask.model.backbones.network import Network, Networks
 from htvw_dask.packed import Coded, Coder, Digests
 from htvw_dask.storage import files, store
@@ -14,6 +15,19 @@ from htvw_dask.storage.matrix import Matrix
 
 #: Stands among the features' names for the signature, which is stored like a feature.
 SIGNATURE = "(signature)"
+
+
+def identities_of(digests: Digests, keys: Digests) -> Array:
+    pictures = keys.array.astype(f"S{PICTURE_DIGITS}")
+    return pictures if (has_key := pictures != b"").all() else np.where(has_key, pictures, digests.array)
+
+
+def _as_bytes(texts: Digests) -> Array:
+    return texts.array[:, None].view(np.uint8)
+
+
+def _as_texts(array: Array) -> Digests:
+    return Digests(array.view(f"S{array.shape[1]}")[:, 0])
 
 
 @dataclass
@@ -24,9 +38,15 @@ class Items:
     """
 
     digests: Digests
+    #: See images/identity.py. They are "" where no file was opened, and in an index of release 0.2.
+    keys: Digests
     tags: Coded[tuple[str, ...]]
     of_row: Array  # each row's item; −1 if it is skipped
     reasons: list[str]  # by row; why it is skipped
+
+    def identities(self) -> Array:
+        """Give what each item's answers are stored by: its picture or, for want of that, its digest."""
+        return identities_of(self.digests, self.keys)
 
     def rows(self) -> Array:
         """Return one row of each item."""
@@ -54,7 +74,11 @@ class Index:
         items, reasons = self.items, Coder()
         for reason in items.reasons:
             reasons.add(reason)
-        by_item = {"digests": items.digests.array[:, None].view(np.uint8), "tags": items.tags.codes}
+        by_item = {
+            "digests": _as_bytes(items.digests),
+            "keys": _as_bytes(items.keys),
+            "tags": items.tags.codes,
+        }
         by_row = {"of_row": items.of_row, "reasons": reasons.column().codes}
         return self.rows.arrays() | by_item | by_row, {
             "reasons": list(reasons),
@@ -68,12 +92,13 @@ class Index:
     @classmethod
     def read(cls, root: str, name: str) -> Self:
         arrays, meta = store.read(url := files.join(root, name)), store.read_meta(url)
-        digests = Digests(arrays["digests"].view(f"S{arrays['digests'].shape[1]}")[:, 0])
+        digests = _as_texts(arrays["digests"])
+        keys = _as_texts(arrays.get("keys", np.zeros((len(digests), 1), np.uint8)))
         tags, reasons = Coded(meta["tags"], arrays["tags"]), Coded(meta["reasons"], arrays["reasons"])
         return cls(
             meta["collection"],
             RowTable.from_arrays(arrays),
-            Items(digests, tags.mapped(tuple), arrays["of_row"], list(reasons)),
+            Items(digests, keys, tags.mapped(tuple), arrays["of_row"], list(reasons)),
             {feature: Matrix.from_json(root, matrix) for feature, matrix in meta["matrices"].items()},
             {feature: files.join(root, stored) for feature, stored in meta["vocabularies"].items()},
             {feature: Network(**network) for feature, network in meta["networks"].items()},

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Self, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from htvw_dask.arrays import Array
-from htvw_dask.errors import InputError
+from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.execution.tasks import PhotoGraph, Runner, Task
 from htvw_dask.model.index import Index
@@ -110,6 +111,12 @@ class OpenedRun:
         run = cls(folder, settings, journal, Runner(journal), set(note["store"]))
         run.index = Index.read(run.root, note["name"])
         return run
+
+    def last_index(self) -> Index | None:
+        """Read the index that the last job kept, if it is still whole."""
+        with suppress(KeyError, DamagedError):
+            return Index.read(self.root, latest(self.folder, "index")["name"])
+        return None
 
     def note(self, what: str, meta: store.Meta) -> None:
         """Keep what `latest` reads."""

@@ -14,7 +14,7 @@ from htvw_dask.arrays import Array
 from htvw_dask.descriptors.local import Local
 from htvw_dask.errors import NO_PICTURE, PASSING, HtvwError, PhotoError
 from htvw_dask.execution.tasks import PhotoFile, PhotoGraph, PhotoTask, as_records
-from htvw_dask.images.photos import content_of, digest_of, read_photo
+from htvw_dask.images.photos import is_photo_of, read_photo
 from htvw_dask.model.describers import Decoded, Described, Describer, decodings_of, describe_photos
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.settings.schema import Images, Settings
@@ -54,7 +54,7 @@ def _read(photo: PhotoFile) -> bytes | str:
         if str(error).startswith((NO_PICTURE, *PASSING)):
             return str(error)
         data = None
-    if data is None or digest_of(data) != content_of(photo.digest):
+    if data is None or not is_photo_of(data, photo.digest, photo.key):
         raise HtvwError(f"{photo.location} changed while the job ran; run the same command again")
     return data
 
@@ -90,8 +90,10 @@ def over_photos(
 
     def photos(part: Array) -> list[PhotoFile]:
         return [
-            PhotoFile(location, digest, extracted.reasons.get(digest, ""), [s and s.place(n) for s in stored])
-            for n, location, digest in zip(part, catalog.locations(part), catalog.digests[part], strict=True)
+            photo._replace(
+                reason=extracted.reasons.get(photo.digest, ""), extra=[s and s.place(n) for s in stored]
+            )
+            for n, photo in zip(part, catalog.files(part), strict=True)
         ]
 
     run.compute((task.on(photos(part)) for part in parts), len(parts), graph)

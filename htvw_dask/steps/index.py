@@ -60,7 +60,9 @@ def _network(run: OpenedRun, wanted: Pretrained) -> Network:
     return network.model_copy(update=shape)
 
 
-def _catalog(run: OpenedRun, rows: RowTable) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
+def _catalog(
+    run: OpenedRun, rows: RowTable, earlier: Index | None
+) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
     """Where no photo is opened, the user's vectors stand for its content."""
     matched, settings = inspect_vectors(run, rows), run.settings
     keys, faults = row_keys(matched, len(rows))
@@ -70,10 +72,12 @@ def _catalog(run: OpenedRun, rows: RowTable) -> tuple[Catalog, dict[str, Matched
     check_features(settings, networks)
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
     copies = Copies.of(run, [settings.images, *decodings_of(settings.images, describers)])
-    listed = catalog(run, rows, copies if fit_the_budget(settings, copies.folders, len(rows)) else Copies())
+    to_fill = copies if fit_the_budget(settings, copies.folders, len(rows)) else Copies()
+    listed = catalog(run, rows, to_fill, earlier.items if earlier else None)
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
-        listed = Catalog.of(rows, np.append(listed.digests.array, b"")[listed.of_row], reasons, copies)
+        digests, keys = listed.by_row()
+        listed = Catalog.of(rows, digests, reasons, copies, keys)
     return replace(listed, copies=copies.existing()), matched, networks
 
 
@@ -144,11 +148,11 @@ def index(
 ) -> None:
     """Set `run.index`, and keep it in the store. Nothing is redone before the `checks` have passed."""
     with run.journal.stage("catalog"):
-        listed, matched, networks = _catalog(run, rows)
+        listed, matched, networks = _catalog(run, rows, earlier := run.last_index())
         _check(rows, listed.reasons, checks)
         if refit and not run.is_afresh:
             run.start_afresh()
-            listed, matched, networks = _catalog(run, rows)
+            listed, matched, networks = _catalog(run, rows, earlier)
         run.put(run.started, {})
     vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
@@ -156,6 +160,6 @@ def index(
         items = list_items(run, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
         _add_features(run, found := Index(collection, rows, items, {}, {}, networks), vectors, matched)
-    del listed, vectors, extracted, matched
+    del listed, vectors, extracted, matched, earlier
     graph_and_embed(run, graphed_views(run, found), shown=True)
     run.keep_index(found)

@@ -75,7 +75,7 @@ def _read(rows: Sequence[Row], seed: int) -> tuple[list[bytes], float]:
         except PhotoError as error:
             fault = f"{location}: {error}"
             continue
-        photos.digest_of(found[-1])
+        photos.hashes_of(found[-1])
         seconds.append(time.perf_counter() - start)
         if len(found) == N_PHOTOS:
             break

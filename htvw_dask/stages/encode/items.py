@@ -39,4 +39,5 @@ def list_items(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, vector_k
     _, firsts, items = np.unique(keys, return_index=True, return_inverse=True)
     of_row = np.full(len(photos), -1)
     of_row[kept] = items
-    return Items(catalog.digests[photos[kept[firsts]]], tags[kept[firsts]], of_row, reasons)
+    chosen = photos[kept[firsts]]
+    return Items(catalog.digests[chosen], catalog.keys[chosen], tags[kept[firsts]], of_row, reasons)
