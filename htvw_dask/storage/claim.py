@@ -102,8 +102,13 @@ def _outlive(claim: Claim, folder: str, notice: Callable[[str], None]) -> None:
     """Remove a claim if it is dead, else refuse."""
     alive = claim.is_alive()
     if alive is None:
+        if (first := claim.last_beat()) == 0:
+            raise InputError(
+                f"{folder} is claimed by {claim}, and this storage does not show whether that job is alive; "
+                f"if it has ended, delete {claim.location}"
+            )
         notice(f"{folder} is claimed by {claim}; waiting up to {LEASE:g} s for a sign of life")
-        first = last = claim.last_beat()
+        last = first
         deadline = time.monotonic() + LEASE
         while last is not None and last == first and time.monotonic() < deadline:
             time.sleep(BEAT / 4)

@@ -142,8 +142,8 @@ def tree(location: str) -> dict[str, dict[str, Any]]:
 
 
 def modified(details: dict[str, Any]) -> float:
-    """When a file was last written, in seconds by the storage's own clock."""
-    time = next((details[key] for key in ("mtime", "LastModified", "created") if key in details), 0)
+    """When a file was last written, in seconds by the storage's own clock; 0 if it does not say."""
+    time = next(filter(None, map(details.get, ("mtime", "LastModified", "last_modified", "created"))), 0)
     return float(time.timestamp() if hasattr(time, "timestamp") else time)
 
 

@@ -2,12 +2,15 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from htvw_dask import HtvwError, InputError
 from htvw_dask.steps import publish
-from htvw_dask.storage import claim
+from htvw_dask.storage import claim, writing
 from htvw_dask.storage.claim import claimed, claims
 from tests import small
 from tests.execution.harness import published
@@ -71,3 +74,43 @@ def test_a_job_that_lost_its_claim_publishes_nothing(table, rerun, monkeypatch):
     with pytest.raises(HtvwError, match="taken over by another job"):
         small.run(table, rerun)
     assert published(rerun) == before
+
+
+class AzureLike(MemoryFileSystem):
+    """Gives a file's times under the keys that adlfs uses."""
+
+    protocol, time_keys = "azurelike", ("creation_time", "last_modified")
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("azurelike://"))
+
+    def info(self, path, **options):
+        details = super().info(path, **options)
+        times = datetime(2020, 1, 1, tzinfo=UTC), details.pop("created", None)
+        return details | dict(zip(self.time_keys, times, strict=False))
+
+
+@pytest.fixture
+def claim_on_azure(tmp_path):
+    fsspec.register_implementation("azurelike", AzureLike, clobber=True)
+    writing.touch(f"azurelike://{tmp_path.name}/{ELSEWHERE}")
+    return claims(f"azurelike://{tmp_path.name}")[0]
+
+
+def test_on_azure_a_live_claim_is_respected_and_a_silent_one_ends(claim_on_azure, monkeypatch):
+    def beat(notice):
+        writing.touch(claim_on_azure.location)
+
+    with pytest.raises(InputError, match="in use by another job"), claimed(claim_on_azure.folder, beat):
+        pass
+    monkeypatch.setattr(claim, "LEASE", 0.1)
+    with claimed(claim_on_azure.folder, print) as own:
+        assert claims(own.folder) == [own]
+
+
+def test_a_claim_stays_where_the_storage_tells_no_time(claim_on_azure, monkeypatch):
+    monkeypatch.setattr(AzureLike, "time_keys", ())
+    with pytest.raises(InputError, match="if it has ended, delete"), claimed(claim_on_azure.folder, print):
+        pass
+    assert claims(claim_on_azure.folder) == [claim_on_azure]
