@@ -10,11 +10,12 @@ import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from htvw_dask.errors import InputError
 from htvw_dask.storage import files
@@ -81,6 +82,16 @@ def check_folder(location: str) -> None:
         raise InputError(f"--out: no permission to write in {nearest}")
 
 
+def _sync(descriptor: int) -> None:
+    """Flush a file or folder to the medium. On macOS, `fsync` leaves it in the drive's cache."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # SMB and WebDAV shares have no such request
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
 def _fill(path: str, pieces: Iterable[bytes | memoryview], *, durable: bool) -> str:
     digest = hashlib.sha256()
     os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
@@ -90,7 +101,7 @@ def _fill(path: str, pieces: Iterable[bytes | memoryview], *, durable: bool) -> 
             digest.update(piece if durable else b"")
         if durable:
             stream.flush()
-            os.fsync(stream.fileno())
+            _sync(stream.fileno())
     return digest.hexdigest()
 
 
@@ -142,19 +153,18 @@ def write_pieces(
     draft = Draft(location, pieces, durable=durable)
     try:
         if like:
-            shutil.copymode(like, draft.location)
-            with suppress(
-                OSError, AttributeError
-            ):  # only root may give a file away, and Windows has no chown
+            with suppress(OSError):  # SMB shares and FAT drives give all files one mode
+                shutil.copymode(like, draft.location)
+            with suppress(OSError, AttributeError):  # only root may give a file away; Windows has no chown
                 os.chown(draft.location, os.stat(like).st_uid, os.stat(like).st_gid)
         move(draft.location, location, proof)
     except BaseException:
         draft.discard()
         raise
     if durable and not files.is_url(location):
-        with suppress(OSError):  # Windows cannot open a folder, and has no need to
-            os.fsync(folder := os.open(os.path.dirname(location), os.O_RDONLY))
-            os.close(folder)
+        with suppress(OSError), ExitStack() as stack:  # Windows cannot open a folder, and has no need to
+            stack.callback(os.close, folder := os.open(os.path.dirname(location), os.O_RDONLY))
+            _sync(folder)
 
 
 def write(
