@@ -7,8 +7,8 @@ short, whichever command opens the folder next renames the rest.
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 
@@ -32,7 +32,8 @@ _BEGINNINGS = {
     "model/model.json": rb'\{\n "format_version": \d+,\n "folder": "[0-9a-f]{12}"',
 }
 RUN_FILES = tuple(_BEGINNINGS)
-#: Format 1 left these names to the user. So where a file of the user's has one, ours is not written.
+#: Format 1 left these names to the user. So where a file of the user's had one first, ours is not written.
+#: One of ours that has changed, as when a spreadsheet saves it again, is kept beside its successor.
 OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", "seen.csv"
 
 
@@ -43,6 +44,17 @@ class Ledger(BaseModel):
     drafts: dict[str, str] = {}
     #: The collection that the newest set is about.
     collection: str = ""
+
+
+@contextmanager
+def _replacing(location: str) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise HtvwError(
+            f"{location} cannot be replaced ({error.strerror or error}); "
+            "close any program that has it open, and run the same command again"
+        ) from error
 
 
 class OutputFolder:
@@ -111,9 +123,13 @@ class OutputFolder:
     def _is_users(self, name: str) -> bool:
         return writing.is_taken(self._at(name)) and not self.wrote(self._at(name))
 
-    def _is_damaged(self, name: str) -> bool:
-        """People edit tables, and that is their work. A description that has changed is only damaged."""
-        return name.endswith(".json") and name in self.names() and bool(self._checksum(name))
+    def _aside(self, name: str) -> str:
+        """Return the name under which a changed file of ours is kept, or "" if it must stay where it is."""
+        if name not in self.names() or not (checksum := self._checksum(name)[:8]):
+            return ""
+        if name in OPTIONAL:
+            return name.replace(".csv", f".edited-{checksum}.csv")
+        return f"{name}.damaged-{checksum}" if name.endswith(".json") else ""
 
     def check(self, names: Iterable[str], subfolders: Iterable[str] = ()) -> None:
         """Refuse to go on if writing these files, or into these subfolders, would touch what is not ours."""
@@ -124,7 +140,7 @@ class OutputFolder:
             ):
                 raise writing.in_the_way(self._at(name))
         for name in names:
-            if self._is_users(name) and not self._is_damaged(name):
+            if self._is_users(name) and not self._aside(name):
                 changed = ["it has changed since htvw wrote it"] if name in self.names() else []
                 raise writing.in_the_way(self._at(name), *changed)
 
@@ -145,8 +161,9 @@ class OutputFolder:
                 )
 
     def replace(self, contents: Mapping[str, Iterable[bytes]], collection: str = "") -> list[str]:
-        """Write all these files or none. Each is given in pieces. Return notices of any left out."""
-        taken = [name for name in OPTIONAL if name in contents and self._is_users(name)]
+        """Write all these files or none. Each is given in pieces. Return notices about the user's."""
+        changed = {name: self._aside(name) for name in OPTIONAL if name in contents and self._is_users(name)}
+        taken = [name for name, aside in changed.items() if not aside]
         contents = {name: pieces for name, pieces in contents.items() if name not in taken}
         with ExitStack() as undo:
             drafts = {}
@@ -173,7 +190,12 @@ class OutputFolder:
             self._rename_drafts()
             raise
         writing.remove_below(self.location, files.children(self.location), self.is_draft)
-        return [f"{self._at(name)} is yours, so htvw did not write its table of that name" for name in taken]
+        return [
+            f"{self._at(name)} had changed since htvw wrote it; that version is now {aside}"
+            if aside
+            else f"{self._at(name)} is yours, so htvw did not write its table of that name"
+            for name, aside in changed.items()
+        ]
 
     def is_draft(self, location: str) -> bool:
         """Say whether a file is the draft of a result, which a stopped job left."""
@@ -181,25 +203,21 @@ class OutputFolder:
         return target != location and target in map(self._at, (LEDGER, *RUN_FILES, *OPTIONAL))
 
     def _make_way(self, name: str, new_checksum: str) -> None:
-        """Keep a damaged file under another name. Windows refuses to rename an open file even to its own."""
+        """Keep a changed file under another name. Windows refuses to rename an open file even to its own."""
         location, checksum = self._at(name), self._checksum(name)
         if self.wrote(location):
-            self._move(location, location)
+            with _replacing(location):
+                writing.move(location, location, self.wrote)
         elif checksum not in ("", new_checksum):
-            aside = f"{name}.damaged-{checksum[:8]}"
-            writing.move(location, self._at(aside), lambda _: self._checksum(aside) == checksum)
-
-    def _move(self, source: str, target: str) -> None:
-        try:
-            writing.move(source, target, self.wrote)
-        except PermissionError as error:
-            raise HtvwError(
-                f"{target} cannot be replaced ({error.strerror or error}); "
-                "close any program that has it open, and run the same command again"
-            ) from error
+            aside = self._aside(name)
+            with _replacing(location):
+                writing.move(location, self._at(aside), lambda _: self._checksum(aside) == checksum)
 
     def _rename_drafts(self) -> None:
         for name, ending in self.ledger.drafts.items():
             if writing.DRAFT.fullmatch(ending) and files.exists(draft := self._at(name) + ending):
-                with suppress(FileNotFoundError):  # another command was quicker
-                    self._move(draft, self._at(name))
+                with (
+                    suppress(FileNotFoundError),
+                    _replacing(self._at(name)),
+                ):  # another command may be quicker
+                    writing.move(draft, self._at(name), self.wrote)
