@@ -138,6 +138,10 @@ def run(
 @app.command()
 def update(
     run: Run,
+    collection: Annotated[
+        str | None,
+        typer.Option(metavar="NEW", help="Where the photos' folder or table is now, if it has moved."),
+    ] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     allow_missing: AllowMissing = False,
@@ -146,7 +150,8 @@ def update(
     """Repeat a run with its own collection, settings, tables and answers. Only what is new costs time."""
     from htvw_dask.commands import last_job
 
-    summarise(last_job.update(run, scheduler, workers, allow_missing=allow_missing), as_json=as_json)
+    result = last_job.update(run, scheduler, workers, collection=collection, allow_missing=allow_missing)
+    summarise(result, as_json=as_json)
 
 
 @app.command()
@@ -184,9 +189,13 @@ def review(
     def announce(address: str) -> None:
         print(f"{address}\nEvery answer is kept at once. Ctrl-C stops the page.", flush=True)
 
-    serve(opened := open_run(run), port, announce, open_browser=not no_browser)
+    if advice := (opened := open_run(run)).archive.advice_if_moved():
+        print(f"notice: {advice}", file=sys.stderr)
+    serve(opened, port, announce, open_browser=not no_browser)
     if opened.unsaved:
-        print("Your answers are kept, but the results do not have them yet: press Save in the next review.")
+        print(
+            "Your answers are kept, but the results do not have them yet: Save, export or predict adds them."
+        )
 
 
 @app.command()

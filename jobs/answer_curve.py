@@ -59,7 +59,8 @@ def curve(
             for concept in run.concepts if done < n_answers else ():
                 paths = ask(concept, page)
                 run.answer_all(
-                    (p, concept, concept in truth[p], "asked" if randomly else None) for p in paths
+                    (run.archive.number(p), concept, concept in truth[p], "asked" if randomly else None)
+                    for p in paths
                 )
 
 

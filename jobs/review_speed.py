@@ -62,7 +62,7 @@ def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> li
         times.append(time.perf_counter() - start)
         time.sleep(LOOKING_SECONDS)
         for photo in photos:
-            answer = {"paths": [photo["path"]], "concept": concept, "origin": photo["origin"]}
+            answer = {"photos": [photo], "concept": concept, "origin": photo["origin"]}
             call("answer", answers=[answer | {"value": bool(shows(photo["path"]))}])
     return times
 

@@ -1,144 +1,202 @@
-"""What a person said in a review, laid over a collection and its tables of judgements."""
+"""What a person said in reviews: the log replayed into concepts, each with its answers and wishes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, count
 from typing import Any, Self
 
-from htvw_dask.collection.rows import Row, concepts_of, fold
-from htvw_dask.settings.schema import Concept, Settings
+from htvw_dask.collection.rows import fold
 from htvw_dask.storage import store
-from htvw_dask.storage.answer_log import Answer, AnswerLog, Change, Cut, Describe, Rename
+from htvw_dask.storage.answer_log import (
+    Answer,
+    AnswerLog,
+    Change,
+    Cut,
+    Describe,
+    Identify,
+    Merge,
+    OfConcept,
+    Rename,
+)
 
-_NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked"
+
+@dataclass(eq=False)
+class Taught:
+    """A concept of which anything was said. Its id stays while its name changes."""
+
+    id: str
+    name: str
+    #: The folded names in the collection and the settings that stand for it, apart from its own.
+    sources: frozenset[str] = frozenset()
+    #: It exists even if the collection does not name it.
+    is_own: bool = False
+    is_removed: bool = False
+    #: By the photo's identity: its picture or, for want of that, its digest.
+    photos: dict[str, Answer] = field(default_factory=dict)
+    #: What stands over its settings under `concepts`.
+    wishes: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
+def _with_identities(changes: Sequence[Change]) -> list[tuple[Change, str]]:
+    """Give each answer the identity that its photo has at the end of the log."""
+    now: dict[str, str] = {}
+    result = []
+    for change in reversed(changes):
+        identity = ""
+        if isinstance(change, Answer | Identify):
+            identity = now.get(then := change.picture or change.photo, then)
+            if change.picture:
+                now[change.photo] = identity
+        result.append((change, identity))
+    return result[::-1]
+
+
 class Answers:
-    """Every dictionary is keyed by a concept's folded name."""
-
-    #: Changes with every action, and is "" without any.
-    key: str = ""
-    #: How each concept that was added, renamed or answered is spelled.
-    names: dict[str, str] = field(default_factory=dict)
-    #: What a name in the collection or the settings stands for now; None if it was removed.
-    renamed: dict[str, str | None] = field(default_factory=dict)
-    #: A concept's answers, by the hash of the photo.
-    photos: dict[str, dict[str, Answer]] = field(default_factory=lambda: defaultdict(dict))
-    #: What stands over the settings under `concepts`.
-    wishes: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    def __init__(self, key: str = "") -> None:
+        #: Changes with every action, and is "" without any.
+        self.key = key
+        #: The concepts that are not removed, by folded name.
+        self.concepts: dict[str, Taught] = {}
+        self._former: dict[str, str] = {}  # the id of the last concept that gave up each folded name
+        self._by_id: dict[str, Taught] = {}  # folded; a merged concept's id leads to the one that it joined
 
     @classmethod
     def replay(cls, log: AnswerLog) -> Self:
         actions = log.in_force()
         answers = cls(store.fingerprint(list(actions)) if actions else "")
-        for changes in actions.values():
-            for change in changes:
-                answers._apply(change)
+        for change, identity in _with_identities(list(chain.from_iterable(actions.values()))):
+            if isinstance(change, OfConcept):
+                answers._apply(change, answers._subject(change), identity)
+        for change in chain.from_iterable(log.undone().values()):
+            if isinstance(change, Rename | Merge) and change.id and change.sources:
+                # It gets its examples back, although another concept may have taken its name since.
+                concept = answers._with_id(change.id)
+                free = frozenset(change.sources).difference(*(each.sources for each in answers.every()))
+                concept.sources = concept.sources or free
+        answers._tell_apart()
         return answers
 
-    def _apply(self, change: Change) -> None:
-        match change:
-            case Answer(concept=concept, photo=photo, value=None):
-                self.photos[fold(concept)].pop(photo, None)
-            case Answer(concept=concept, photo=photo):
-                self.names.setdefault(fold(concept), concept)
-                self.photos[fold(concept)][photo] = change
-            case Cut(concept=concept, threshold=threshold):
-                self.wishes[fold(concept)]["threshold"] = threshold
-            case Describe(concept=concept, description=description):
-                self.wishes[fold(concept)]["description"] = description
-            case Rename(concept=None, to=str(name)):
-                self.names[fold(name)] = name
-                if self.renamed.get(fold(name), name) is None:
-                    del self.renamed[fold(name)]
-            case Rename(concept=str(concept), to=name):
-                self._rename(fold(concept), name)
+    def every(self) -> Iterator[Taught]:
+        """Yield the removed concepts too."""
+        return (concept for key, concept in self._by_id.items() if key == fold(concept.id))
 
-    def _rename(self, key: str, name: str | None) -> None:
-        self.renamed = {old: name if now and fold(now) == key else now for old, now in self.renamed.items()}
-        self.renamed.setdefault(key, name)
-        self.names.pop(key, None)
-        photos, wishes = self.photos.pop(key, {}), self.wishes.pop(key, {})
-        if name is not None:
-            self.names[fold(name)] = name
-            self.photos[fold(name)] |= photos
-            self.wishes[fold(name)] |= wishes
+    def _with_id(self, concept_id: str) -> Taught:
+        if (key := fold(concept_id)) not in self._by_id:
+            self._by_id[key] = concept = Taught(concept_id, concept_id.partition("|")[0])
+            self.concepts.setdefault(fold(concept.name), concept)
+        return self._by_id[key]
+
+    def _subject(self, change: OfConcept) -> Taught:
+        if change.id:
+            return self._with_id(change.id)
+        name = change.concept or getattr(change, "to", "")
+        if concept := self.concepts.get(fold(name)):
+            return concept
+        self._rename(concept := self._with_id(self.id_to_add(name)), name)
+        return concept
+
+    def _rename(self, concept: Taught, name: str | None) -> None:
+        self._former[fold(concept.name)] = concept.id
+        concept.name, concept.is_removed = name or concept.name, name is None
+        self._by_id |= {fold(concept.id): self._by_id.pop(fold(concept.id))}  # the last to change comes last
+        self.concepts = {fold(each.name): each for each in self.every() if not each.is_removed}
+
+    def _apply(self, change: OfConcept, concept: Taught, identity: str) -> None:
+        match change:
+            case Answer(value=None):
+                concept.photos.pop(identity, None)
+            case Answer():
+                concept.photos[identity], concept.is_own = change, True
+            case Cut(threshold=threshold):
+                concept.wishes["threshold"] = threshold
+            case Describe(description=description):
+                concept.wishes["description"] = description
+            case Rename(to=name, sources=sources):
+                if sources is not None:
+                    concept.sources = frozenset(sources)
+                elif change.concept and not self._bound_to(change.concept):  # version 1
+                    concept.sources |= {fold(change.concept)}
+                concept.is_own = True
+                self._rename(concept, name)
+            case Merge(into=into, sources=sources) if (other := self._with_id(into)) is not concept:
+                self._former[fold(concept.name)], said = other.id, concept.photos.items()
+                other.photos |= {at: answer for at, answer in said if answer.value or at not in other.photos}
+                other.sources, other.is_own = other.sources.union(sources), True
+                other.wishes = concept.wishes | other.wishes
+                self._by_id = {key: other if each is concept else each for key, each in self._by_id.items()}
+                self._rename(other, None if other.is_removed else other.name)
+
+    def _tell_apart(self) -> None:
+        """Undoing, or two programs at once, may give two concepts one name."""
+        self.concepts = {}
+        for concept in (each for each in self.every() if not each.is_removed):
+            names = chain([concept.name], (f"{concept.name} ({number})" for number in count(2)))
+            concept.name = next(name for name in names if fold(name) not in self.concepts)
+            self.concepts[fold(concept.name)] = concept
+
+    def _bound_to(self, name: str) -> Taught | None:
+        key = fold(name)
+        return next((concept for concept in self._by_id.values() if key in concept.sources), None)
+
+    def fed_by(self, name: str) -> Taught | None:
+        """Return the concept that a name in the collection or the settings stands for."""
+        return self._bound_to(name) or self.concepts.get(fold(name))
+
+    def name_now(self, name: str) -> str | None:
+        """Translate a concept's name in the collection or the settings. None if it was removed."""
+        concept = self.fed_by(name)
+        return name if concept is None else None if concept.is_removed else concept.name
+
+    def id_of(self, name: str) -> str:
+        """Give the id of the concept that has a name now, or else one that no concept has."""
+        if concept := self.concepts.get(fold(name)):
+            return concept.id
+        ids = chain([name], (f"{name}|{number}" for number in count(2)))
+        return next(each for each in ids if fold(each) not in self._by_id)
+
+    def id_to_add(self, name: str) -> str:
+        """A concept that is added under the name of a removed one is that one again."""
+        key, removed = fold(name), [each for each in self.every() if each.is_removed][::-1]
+        same = [each for each in removed if fold(each.name) == key]
+        same += [each for each in removed if key in each.sources]
+        return same[0].id if same and key not in self.concepts else self.id_of(name)
+
+    def name_of(self, concept_id: str) -> str | None:
+        concept = self._by_id.get(fold(concept_id))
+        return (
+            concept_id.partition("|")[0] if concept is None else None if concept.is_removed else concept.name
+        )
+
+    def successor(self, name: str) -> str | None:
+        """Translate a name in an earlier result. None if its concept was removed."""
+        return self.name_of(self._former[key]) if (key := fold(name)) in self._former else name
 
     @property
-    def thresholds(self) -> dict[str, float | None]:
-        return {key: wish["threshold"] for key, wish in self.wishes.items() if "threshold" in wish}
+    def own_names(self) -> list[str]:
+        return [concept.name for concept in self.concepts.values() if concept.is_own]
+
+    def wishes(self, name: str) -> dict[str, Any]:
+        return concept.wishes if (concept := self.concepts.get(fold(name))) else {}
 
     @property
     def teach(self) -> bool:
         """Whether any concept can be learned from these answers alone."""
-        said = (answer.value for answers in self.photos.values() for answer in answers.values())
-        return any(said) or any("description" in wish for wish in self.wishes.values())
+        return any(
+            "description" in concept.wishes or any(answer.value for answer in concept.photos.values())
+            for concept in self.concepts.values()
+        )
 
-    def name_now(self, name: str) -> str | None:
-        """Translate a concept's name in the collection or the settings. None if it was removed."""
-        now = self.renamed.get(fold(name), name)
-        return now and self.names.get(fold(now), now)
-
+    @cached_property
     def by_photo(self) -> dict[str, dict[str, Answer]]:
-        """Return each answered photo's answers, by its hash and then by concept."""
+        """Each answered photo's answers, by its identity and then by the concept's name."""
         found: dict[str, dict[str, Answer]] = defaultdict(dict)
-        for key, answers in self.photos.items():
-            for photo, answer in answers.items():
-                found[photo][self.names[key]] = answer
-        return found
+        for concept in self.concepts.values():
+            for identity, answer in concept.photos.items():
+                found[identity][concept.name] = answer
+        return dict(found)
 
-    def over_settings(self, settings: Settings) -> Settings:
-        wishes = {
-            fold(now): (now, w) for name, w in settings.concepts.items() if (now := self.name_now(name))
-        }
-        for key, changes in filter(lambda pair: pair[1], self.wishes.items()):
-            name, wish = wishes.get(key, (self.names.get(key, key), Concept()))
-            wishes[key] = (
-                name,
-                wish.model_copy(
-                    update=changes | {"threshold": None} if settings.labels.exclusive else changes
-                ),
-            )
-        return settings.model_copy(update={"concepts": dict(wishes.values())})
-
-    def over_rows(self, rows: Mapping[int, tuple[Row, str]], *, exclusive: bool) -> dict[int, Row]:
-        """Apply everything to numbered rows, each with its photo's hash. They must include all with labels.
-
-        Whoever labelled the collection did not think of a concept that was added later, so a listed row is
-        no negative of that.
-        """
-
-        @cache
-        def translate(names: frozenset[str]) -> frozenset[str]:
-            return frozenset(filter(None, map(self.name_now, names)))
-
-        known = translate(frozenset(concepts_of(row for row, _ in rows.values() if row.split != "test")))
-        added, by_photo, result = frozenset(self.names.values()) - known, self.by_photo(), {}
-        for number, (row, photo) in rows.items():
-            fields: dict[str, Any] = {kind: translate(getattr(row, kind)) for kind in _NAMING_FIELDS}
-            fields["judged"] = frozenset(map(fold, fields["judged"]))
-            if row.listed:
-                fields["unknowns"] |= added - fields["positives"] - fields["negatives"]
-            if photo in by_photo:
-                fields = _answered(fields, by_photo[photo], exclusive)
-            result[number] = replace(row, **fields)
-        return result
-
-
-def _answered(
-    fields: Mapping[str, frozenset[str]], answers: Mapping[str, Answer], exclusive: bool
-) -> dict[str, frozenset[str]]:
-    keys = frozenset(map(fold, answers))
-    kept = {
-        kind: frozenset(name for name in names if fold(name) not in keys) for kind, names in fields.items()
-    }
-    if exclusive and any(answer.value for answer in answers.values()):
-        kept |= {"positives": frozenset(), "negatives": kept["negatives"] | kept["positives"]}
-    kept["judged"] |= keys
-    for name, answer in answers.items():
-        kept["positives" if answer.value else "negatives"] |= {name}
-        if answer.origin != "chosen":
-            kept["asked" if answer.origin == "asked" else "checked"] |= {fold(name)}
-    return kept
+    def photos(self) -> dict[str, Answer]:
+        """Give one answer for each identity. Those of removed concepts count, as they may come back."""
+        return {identity: answer for each in self.every() for identity, answer in each.photos.items()}

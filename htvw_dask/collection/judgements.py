@@ -7,22 +7,40 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN
+import numpy as np
+
+from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.collection.cells import restore
 from htvw_dask.collection.row_table import RowTable
-from htvw_dask.collection.rows import Collection, concepts_of, fold, names_in, one_spelling
+from htvw_dask.collection.rows import Collection, concepts_of, fold, named_few, names_in, one_spelling
 from htvw_dask.collection.sheets import Sheet, number_in, read_sheet, text
+from htvw_dask.images.identity import PICTURE_DIGITS
 from htvw_dask.storage import files
 
 #: For a row's position and a folded concept: the concept as spelled, and its value.
 Judgements = dict[tuple[int, str], tuple[str, int]]
 
+#: Each row's digest and key.
+Hashes = tuple[Array, Array]
+
+#: The column in which an export names each photo's identity, after a mark, so that it is no number to a
+#: spreadsheet.
+PICTURE, MARK = "htvw_picture", "#"
 _WORDS = {"": UNKNOWN, "true": POSITIVE, "yes": POSITIVE, "false": NEGATIVE, "no": NEGATIVE}
 _NUMBERS = {1.0: POSITIVE, 0.0: NEGATIVE}
 
 
-def apply_judgements(collection: Collection, tables: Sequence[str], *, exclusive: bool = False) -> Collection:
-    """Lay judgements over a collection, and a later table over an earlier one. No row changes its split."""
+def name_pictures(tables: Sequence[str]) -> bool:
+    return any(read_sheet(files.absolute(table)).column(PICTURE) is not None for table in tables)
+
+
+def apply_judgements(
+    collection: Collection, tables: Sequence[str], *, exclusive: bool = False, hashes: Hashes | None = None
+) -> Collection:
+    """Lay judgements over a collection, and a later table over an earlier one. No row changes its split.
+
+    Until the `hashes` are known, a judgement that names its picture goes by its path, or waits.
+    """
     if not tables:
         return collection
     rows = RowTable.of(collection.rows)
@@ -31,8 +49,11 @@ def apply_judgements(collection: Collection, tables: Sequence[str], *, exclusive
     notices = list(collection.notices)
     for table in tables:
         sheet = read_sheet(files.absolute(table))
-        judgements |= _read(sheet, find)
+        of_table, absent = _read(sheet, find, hashes)
+        judgements |= of_table
         notices += sheet.notices
+        if absent and hashes:
+            notices.append(f"{sheet.location} judges photos that the collection lacks: {named_few(absent)}")
 
     known = {fold(name): name for name in concepts_of(rows.stated[~rows.is_test])}
     by_row: dict[int, dict[str, tuple[str, int]]] = defaultdict(dict)
@@ -80,15 +101,36 @@ def _finder(rows: RowTable) -> Callable[[str], list[int]]:
     return lambda path: loose().get(_loose(path), []) if (at := rows.paths.find(path)) is None else [at]
 
 
-def _read(sheet: Sheet, find: Callable[[str], list[int]]) -> Judgements:
-    columns = [sheet.required(name) for name in ("path", "concept", "value")]
+def _rows_with(wanted: set[str], hashes: Hashes) -> dict[str, list[int]]:
+    found, (digests, keys) = defaultdict(list), hashes
+    for column in digests, keys.astype(f"S{PICTURE_DIGITS}"):
+        for row in np.flatnonzero(
+            np.isin(column, [each.encode(errors="replace") for each in wanted])
+        ).tolist():
+            found[column[row].decode()].append(row)
+    return found
+
+
+def _read(
+    sheet: Sheet, find: Callable[[str], list[int]], hashes: Hashes | None
+) -> tuple[Judgements, list[str]]:
+    """Also list the paths of the pictures that no row has."""
+    columns, lines = [sheet.required(name) for name in ("path", "concept", "value")], list(sheet.rows())
+    at, absent = sheet.column(PICTURE), dict[str, None]()
+    pictures = {number: "" if at is None else text(cells[at]).removeprefix(MARK) for number, cells in lines}
+    by_picture = _rows_with(set(pictures.values()) - {""}, hashes) if hashes else {}
+    has_keys = hashes is not None and (hashes[1] != b"").any()
     judgements: Judgements = {}
     numbers: dict[tuple[int, str], int] = {}
-    for number, cells in sheet.rows():
+    for number, cells in lines:
         path, concept, word = (text(cells[column]) for column in columns)
         # A file's name may really begin with a space.
         positions = find(restore(cells[columns[0]])) or find(path)
-        if not positions:
+        if (picture := pictures[number]) in by_picture or (has_keys and len(picture) == PICTURE_DIGITS):
+            positions = by_picture.get(picture, [])
+        if picture and not positions:
+            absent[path] = None
+        elif not positions:
             raise sheet.error(number, f"{path!r} is not in the collection; write paths as in scores.csv")
         if not (names := names_in(concept)):
             raise sheet.error(number, "the concept is empty")
@@ -103,4 +145,4 @@ def _read(sheet: Sheet, find: Callable[[str], list[int]]) -> Judgements:
                         number, f"{name!r} for {path!r} contradicts row {numbers[key]}; keep one"
                     )
                 judgements[key], numbers[key] = (min(name, earlier[0]), value), number
-    return judgements
+    return judgements, list(absent)

@@ -1,5 +1,6 @@
 """Notice that photos have suddenly gone, as when a drive is not mounted, before a good result is replaced."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,10 @@ _LIKELY_CAUSE = "Is a drive not mounted, or a folder moved? The last result is k
 _UNLISTED = "it is no longer in its folder"
 
 
+def if_moved(run: str) -> str:
+    return f"If they have moved, run: {shlex.join(['htvw', 'update', run, '--collection', 'NEW'])}"
+
+
 @dataclass(frozen=True)
 class EarlierPhotos:
     """The photos that the last result scored."""
@@ -29,6 +34,12 @@ class EarlierPhotos:
     given: Mapping[int, Sequence[str]] = field(default_factory=dict)
     #: Whether they came from listing the same folder as now. A row leaves a table on purpose.
     same_folder: bool = False
+    #: The run folder, unless they were only predicted.
+    run: str = ""
+
+    @property
+    def _advice(self) -> str:
+        return self.run and f". {if_moved(self.run)}"
 
     @contextmanager
     def expecting(self, collection: str) -> Iterator[None]:
@@ -36,8 +47,8 @@ class EarlierPhotos:
         try:
             yield
         except InputError as error:
-            if self.paths and not files.children(collection):
-                raise InputError(f"{error}. {_LIKELY_CAUSE}") from error
+            if (self.paths or self.run) and not files.children(collection):
+                raise InputError(f"{error}. {_LIKELY_CAUSE}{self._advice}") from error
             raise
 
     def check(self, rows: Sequence[Row], reasons: Sequence[str]) -> None:
@@ -64,4 +75,5 @@ class EarlierPhotos:
                 raise InputError(
                     f"{len(gone):,} of the last result's {len(paths):,} {name} cannot be used now, such as "
                     f"{example}: {reason}. {_LIKELY_CAUSE}; to go on without them, add --allow-missing"
+                    + self._advice
                 )

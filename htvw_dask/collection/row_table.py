@@ -80,6 +80,10 @@ class RowTable(Column[Row]):
     def is_test(self) -> Array:
         return self.stated.where(lambda row: row.split == "test")
 
+    @cached_property
+    def is_gone(self) -> Array:
+        return self.stated.where(lambda row: row.split == "gone")
+
     def restated(self, change: Callable[[Row], Row]) -> "RowTable":
         """Change every row's labels or split, by a rule that looks at nothing else."""
         return replace(self, stated=self.stated.mapped(change))

@@ -14,7 +14,8 @@ from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.errors import InputError
 from htvw_dask.packed import Coded
 
-Split = Literal["", "train", "test"]
+#: A row that is "gone" is in no collection. An index keeps it for its answers: see stages/gone.py.
+Split = Literal["", "train", "test", "gone"]
 
 _SEPARATORS = re.compile(r"[;|\r\n]")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")

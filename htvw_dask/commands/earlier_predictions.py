@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from htvw_dask.collection.answers import Answers
 from htvw_dask.collection.rows import Row
 from htvw_dask.commands.applying import Predicted
 from htvw_dask.errors import PASSING, PhotoError
-from htvw_dask.exports.places import read_seen
+from htvw_dask.exports.places import Seen, read_seen
 from htvw_dask.exports.tables import read_annotations, read_scores, read_skipped
 from htvw_dask.images.photos import stamp
 from htvw_dask.model.description import ModelDescription
 from htvw_dask.model.features.user_vectors import UserVectors
 from htvw_dask.model.saved import Verdict
 from htvw_dask.storage import files, store
+from htvw_dask.storage.answer_log import AnswerLog
 from htvw_dask.storage.outputs import TABLES, OutputFolder
 
 
@@ -33,6 +36,20 @@ def _stamp_now(location: str) -> str | None:
     return None
 
 
+class Kept(NamedTuple):
+    concepts: list[str]
+    #: By location: each photo's result for those concepts, and the key of the model that gave it.
+    results: dict[str, Predicted]
+    models: dict[str, str]
+
+    def widened(self, predicted: Predicted) -> Predicted:
+        """Give a result of the model no score for the concepts that it lacks."""
+        if isinstance(verdict := predicted.result, str) or not (n := len(self.concepts) - len(verdict[0])):
+            return predicted
+        scores, decided = np.append(verdict[0], [np.nan] * n), np.append(verdict[1], [False] * n)
+        return Predicted(Verdict(scores, decided), predicted.stamp)
+
+
 class EarlierPredictions:
     def __init__(self, out: str | None) -> None:
         """Without a folder there are none."""
@@ -45,36 +62,51 @@ class EarlierPredictions:
         others = [row for row, _, _ in self._seen if row.location not in locations]
         return [*(replace(row, path=row.location) if row.path in paths else row for row in others), *rows]
 
-    def are_of_other_model(self, key: str) -> bool:
-        return any(model != key for _, _, model in self._seen)
-
-    def _results(self) -> dict[str, Verdict | str]:
-        (paths, concepts, scores), skipped = read_scores(self._out), read_skipped(self._out)
-        labels = {path: names for path, names, _ in read_annotations(self._out)}
-        verdicts = zip(paths, scores, strict=True)
-        return {
-            **{path: reason for path, reason in skipped.items() if not reason.startswith(PASSING)},
-            **{path: Verdict(row, np.array([c in labels[path] for c in concepts])) for path, row in verdicts},
-        }
-
-    def still_right(
-        self, rows: Sequence[Row], description: ModelDescription, key: str
-    ) -> dict[str, Predicted]:
-        """Give, by location, the results of this model that nothing in the collection's `rows` outdates."""
-        if not self._seen or self.are_of_other_model(key):
-            return {}
-        results, tags = self._results(), {row.location: row.tags for row in rows}
-        present = [row.location for row, _, _ in self._seen if row.location in tags]
-        if description.settings.features_of(UserVectors):  # no stamp tells whether a vector has changed
-            present = []
+    def _still_right(self, rows: Sequence[Row], description: ModelDescription, key: str) -> list[Seen]:
+        """Select the results that nothing outdates, and those whose photos can no longer be read."""
+        tags, by_vectors = (
+            {row.location: row.tags for row in rows},
+            description.settings.features_of(UserVectors),
+        )
+        if by_vectors:  # no stamp tells whether a vector has changed
+            return [seen for seen in self._seen if seen.row.location not in tags]
+        doubted = [seen.row.location for seen in self._seen if seen.row.location in tags or seen.model != key]
         with ThreadPoolExecutor(16) as pool:
-            each = pool.map if any(map(files.is_url, present[:1])) else map
-            stamps = dict(zip(present, each(_stamp_now, present), strict=True))
-        return {
-            row.location: Predicted(results[row.path], then)
-            for row, then, _ in self._seen
-            if row.path in results
-            and (
-                row.location not in tags or (stamps.get(row.location), tags[row.location]) == (then, row.tags)
-            )
-        }
+            each = pool.map if any(map(files.is_url, doubted[:1])) else map
+            stamps = dict(zip(doubted, each(_stamp_now, doubted), strict=True))
+        return [
+            seen
+            for seen in self._seen
+            if stamps.get(at := seen.row.location) is None
+            or (stamps[at], tags.get(at), key) == (seen.stamp, seen.row.tags, seen.model)
+        ]
+
+    def keep(self, rows: Sequence[Row], description: ModelDescription, key: str, run: str) -> Kept:
+        """The concepts are the model's, and then those that only photos which are gone still have."""
+        if not (kept := self._still_right(rows, description, key)):
+            return Kept(description.concepts, {}, {})
+        (paths, old_names, scores), skipped = read_scores(self._out, gaps=True), read_skipped(self._out)
+        labels = {path: names for path, names, _ in read_annotations(self._out)}
+        answers, places = Answers.replay(AnswerLog(run)), {path: row for row, path in enumerate(paths)}
+        now = {name: name if name in description.concepts else answers.successor(name) for name in old_names}
+        given = {now.get(name) for seen in kept for name in labels.get(seen.row.path, ())}
+        concepts = description.concepts + sorted(filter(None, given.difference(description.concepts)))
+        columns = np.full((len(paths), len(concepts)), np.nan)
+        for old, name in enumerate(now.values()):
+            if name in concepts:
+                columns[:, concepts.index(name)] = np.fmax(columns[:, concepts.index(name)], scores[:, old])
+        results = {}
+        for row, then, _ in kept:
+            if row.path in places:
+                names = set(map(now.get, labels[row.path]))
+                verdict = Verdict(columns[places[row.path]], np.array([name in names for name in concepts]))
+                results[row.location] = Predicted(verdict, then)
+            elif not skipped[row.path].startswith(PASSING):
+                results[row.location] = Predicted(skipped[row.path], then)
+        return Kept(
+            concepts, results, {row.location: model for row, _, model in kept if row.location in results}
+        )
+
+    def are_of_other_model(self, key: str, kept: Kept) -> bool:
+        """Tell whether any photo is done again for that reason."""
+        return any(model != key and row.location not in kept.results for row, _, model in self._seen)

@@ -4,7 +4,9 @@ import os
 from inspect import signature
 from pkgutil import resolve_name
 
+from htvw_dask.commands.unsaved import has_unsaved_answers, save_answers
 from htvw_dask.errors import InputError
+from htvw_dask.execution.progress import Journal
 from htvw_dask.exports.summary import ExportSummary
 from htvw_dask.storage import files, writing
 from htvw_dask.storage.outputs import OutputFolder
@@ -31,6 +33,8 @@ def export(
     dry_run: bool = False,
 ) -> ExportSummary:
     """Write a run's labels for other programs. No photo is changed.
+
+    Answers that the results do not have yet are saved first.
 
     Parameters
     ----------
@@ -68,6 +72,10 @@ def export(
     if folder.wrote(out):
         raise writing.in_the_way(out, "it is one of the run's results")
     needed = {"judgements": "answers", "vectors": "store"}.get(format, "annotations.csv")
+    if needed == "annotations.csv" and not dry_run:
+        save_answers(run, Journal())
+    elif dry_run and has_unsaved_answers(run):
+        Journal().notice("these counts are without the answers that the export will save first")
     if not any(files.exists(files.join(run, name)) for name in ("annotations.csv", needed)):
         raise InputError(f"{run} holds no results; give the folder that `htvw run` or `htvw predict` wrote")
     if not os.path.isfile(out):

@@ -12,6 +12,7 @@ from htvw_dask.settings.loading import Config, Overrides
 
 if TYPE_CHECKING:
     from htvw_dask.model.result import Result
+    from htvw_dask.steps.index import Check
 
 #: The workers must find a few of so many photos, spread over the collection.
 MAX_PROBED = 10_000
@@ -86,6 +87,7 @@ def run_steps(
     quiet: bool = False,
     index_only: bool = False,
     folders_are_labels: bool = True,
+    checks: Sequence["Check"] = (),
 ) -> "Result":
     journal = Journal(quiet=quiet)
     with reserve(scheduler, workers, "htvw_dask.steps.publish") as reserved:
@@ -101,8 +103,7 @@ def run_steps(
         from htvw_dask.model.result import Result
         from htvw_dask.model.run import OpenedRun
         from htvw_dask.steps.index import index
-        from htvw_dask.steps.learn import learn
-        from htvw_dask.steps.publish import publish
+        from htvw_dask.steps.publish import learn_and_publish
         from htvw_dask.steps.repair import repairing
         from htvw_dask.storage import files, writing
         from htvw_dask.storage.answer_log import AnswerLog
@@ -110,7 +111,7 @@ def run_steps(
 
         out = files.absolute(out)
         settings = settings_for(collection, out, config, overrides, folders_are_labels=folders_are_labels)
-        settings, found, checks = read_inputs(
+        found, own_checks, relabel = read_inputs(
             collection, tables, out, settings, journal, allow_missing=allow_missing, index_only=index_only
         )
         rows, places = RowTable.of(found.rows), list(map(files.absolute, tables))
@@ -124,11 +125,17 @@ def run_steps(
             opened = OpenedRun(out, settings, journal, runner)
 
             def steps() -> Result:
-                index(opened, files.absolute(collection), rows, checks=checks, refit=refit)
+                index(
+                    opened,
+                    files.absolute(collection),
+                    rows,
+                    checks=[*own_checks, *checks],
+                    relabel=relabel,
+                    refit=refit,
+                )
                 if not index_only:
-                    answered = with_answers(opened, Answers.replay(AnswerLog(out)))
-                    return publish(answered, learn(answered), claim)
-                skipped = Counter(filter(None, opened.index.items.reasons))
+                    return learn_and_publish(with_answers(opened, Answers.replay(AnswerLog(out))), claim)
+                skipped = Counter(filter(None, opened.index.listed()[1]))
                 for reason, count in skipped.most_common(5):
                     example = rows[opened.index.items.reasons.index(reason)].path
                     journal.notice(f"skipped {count}, such as {example}: {reason}")

@@ -11,7 +11,8 @@ from htvw_dask.collection.reading import read_after_run
 from htvw_dask.collection.rows import Row
 from htvw_dask.commands.applying import Predicted, Sources, apply_model
 from htvw_dask.commands.earlier_predictions import EarlierPredictions, model_key
-from htvw_dask.errors import DamagedError, InputError
+from htvw_dask.commands.unsaved import save_answers
+from htvw_dask.errors import DamagedError, HtvwError, InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.execution.runners import open_runner
 from htvw_dask.exports.labels import LABELS, labels_table, predicted_labels
@@ -34,7 +35,7 @@ def _reasons(results: Sequence[Predicted]) -> list[str]:
 
 
 def _tables(
-    rows: Sequence[Row], results: Sequence[Predicted], concepts: list[str], key: str
+    rows: Sequence[Row], results: Sequence[Predicted], concepts: list[str], keys: Sequence[str]
 ) -> dict[str, Iterable[bytes]]:
     pairs, names = zip(rows, results, strict=True), np.array(concepts, object)
     scored = [(row.path, *result) for row, (result, _) in pairs if not isinstance(result, str)]
@@ -42,7 +43,7 @@ def _tables(
     annotations = ((path, list(names[decided]), "predicted") for path, _, decided in scored)
     return result_tables(rows, _reasons(results), concepts, scores, annotations) | {
         LABELS: labels_table(predicted_labels(scored, concepts)),
-        SEEN: seen_table(rows, (stamp for _, stamp in results), key),
+        SEEN: seen_table(rows, (stamp for _, stamp in results), keys),
     }
 
 
@@ -62,6 +63,8 @@ def predict(
     quiet: bool = False,
 ) -> Result:
     """Annotate a collection with a run's model. The collection's labels are ignored.
+
+    Answers that the model does not have yet are saved first.
 
     Parameters
     ----------
@@ -93,7 +96,12 @@ def predict(
     """
     run, out, source = map(files.absolute, (run, out, collection))
     writing.check_folder(out)
-    description, folder, journal = read_description(run), OutputFolder(out), Journal(quiet=quiet)
+    folder, journal = OutputFolder(out), Journal(quiet=quiet)
+    try:
+        save_answers(run, journal)
+    except (HtvwError, OSError) as error:  # such as a run folder that is read-only, or in use
+        journal.notice(f"going on without those answers, as they cannot be saved now: {error}")
+    description = read_description(run)
     if folder.is_run_folder():
         raise InputError(f"--out: {out} is a run folder, whose results would be lost; choose another folder")
     if source in [files.join(out, name) for name in TABLES]:
@@ -116,12 +124,12 @@ def predict(
         rows, runner_for = before.with_rows(found.rows), partial(open_runner, scheduler, workers, journal)
         while True:
             try:
-                if before.are_of_other_model(key := model_key(description, precision)):
+                kept = before.keep(found.rows, description, key := model_key(description, precision), run)
+                if before.are_of_other_model(key, kept):
                     journal.notice(
-                        "the earlier predictions are another model's, so every photo is done again"
+                        "the earlier predictions are another model's, so their photos are done again"
                     )
-                kept = before.still_right(found.rows, description, key)
-                new = [row for row in rows if row.location not in kept]
+                new = [row for row in rows if row.location not in kept.results]
                 fresh = iter(
                     apply_model(description, new, vectors, pretrained, precision, runner_for, journal)
                 )
@@ -131,9 +139,12 @@ def predict(
                 if description == (description := read_description(run)):
                     raise InputError(f"{error}; run `htvw run` again to write the model anew") from error
                 journal.notice("a later run has replaced the model; starting again with the new one")
-        results, concepts = [kept.get(row.location) or next(fresh) for row in rows], description.concepts
+        results = [kept.results.get(row.location) or kept.widened(next(fresh)) for row in rows]
+        concepts, keys = kept.concepts, [kept.models.get(row.location, key) for row in rows]
+        if n_older := len(keys) - keys.count(key):
+            journal.notice(f"photos that are gone, and keep the predictions of an earlier model: {n_older:,}")
         earlier.check(rows, reasons := _reasons(results))
-        contents = partial(_tables, rows, results, concepts, key)
+        contents = partial(_tables, rows, results, concepts, keys)
         for text in patiently(lambda _: OutputFolder(out).replace(contents(), source), out):
             journal.notice(text)
     counts = reasons.count(""), len(rows) - reasons.count("")

@@ -5,9 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
+from typing import NamedTuple
 
-from htvw_dask.collection.judgements import apply_judgements
+from htvw_dask.collection.judgements import Hashes, apply_judgements, name_pictures
 from htvw_dask.collection.listing import is_photo, list_files
 from htvw_dask.collection.losses import EarlierPhotos
 from htvw_dask.collection.reading import is_listed, read_collection
@@ -25,7 +27,7 @@ from htvw_dask.model.words import require_words
 from htvw_dask.settings.loading import Config, Overrides, load_settings
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.train.labels import check_labelled, trainable
-from htvw_dask.steps.index import Check
+from htvw_dask.steps.index import Check, Relabel
 from htvw_dask.storage import files
 from htvw_dask.storage.answer_log import AnswerLog
 from htvw_dask.storage.outputs import RUN_FILES, OutputFolder
@@ -84,6 +86,23 @@ def _with_new_concepts(rows: RowTable, names: Mapping[str, str]) -> RowTable:
     )
 
 
+def _judged(
+    found: Collection, tables: Sequence[str], settings: Settings, journal: Journal, hashes: Hashes | None
+) -> RowTable:
+    found = apply_judgements(found, tables, exclusive=settings.labels.exclusive, hashes=hashes)
+    for text in found.notices:
+        journal.notice(text)
+    return _with_new_concepts(RowTable.of(found.rows), settings.descriptions)
+
+
+class Inputs(NamedTuple):
+    collection: Collection
+    #: What must hold once the photos are read.
+    checks: list[Check]
+    #: Gives the rows again, if judgements have waited for the photos' hashes.
+    relabel: Relabel | None
+
+
 def read_inputs(
     collection: str,
     tables: Sequence[str],
@@ -93,8 +112,7 @@ def read_inputs(
     *,
     allow_missing: bool = False,
     index_only: bool = False,
-) -> tuple[Settings, Collection, list[Check]]:
-    """Return the settings as they apply, the collection, and what must hold once the photos are read."""
+) -> Inputs:
     check_features(settings)
     if wanted_models(settings):
         network.check_extra()
@@ -104,7 +122,8 @@ def read_inputs(
             raise InputError(f"a concept's name has no ; or |, and no stray spaces, got {name!r}")
     source, folder = files.absolute(collection), check_run_folder(out)
     _check_nothing_hidden(source, folder, journal)
-    needs_labels = not (index_only or settings.descriptions or AnswerLog(out).in_force())
+    by_picture = name_pictures(tables)
+    needs_labels = not (index_only or settings.descriptions or by_picture or AnswerLog(out).in_force())
     earlier = EarlierPhotos() if allow_missing else earlier_photos(folder, source)
     with earlier.expecting(source):
         found = read_collection(
@@ -118,14 +137,12 @@ def read_inputs(
     if reads_photos(settings):
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
-    found = apply_judgements(found, tables, exclusive=settings.labels.exclusive)
-    found.rows = rows = _with_new_concepts(RowTable.of(found.rows), settings.descriptions)
+    relabel = partial(_judged, found, tables, settings, journal)
+    journal.tell(found.summary)
+    found = replace(found, rows=(rows := relabel(None)))
     training_rows = rows.stated[~rows.is_test]
     if found.why_no_labels and needs_labels and not any(row.positives for row in training_rows):
         raise InputError(found.why_no_labels)
-    journal.tell(found.summary)
-    for text in found.notices:
-        journal.notice(text)
     if needs_labels:
         trainable(training_rows, settings)
     if all(map(settings.needs_tags, settings.features)) and not any(rows.tags[~rows.is_test]):
@@ -135,4 +152,5 @@ def read_inputs(
         feature.match(name, feature.file, found.rows)
     for wanted in dict.fromkeys(wanted_models(settings).values()):
         network.pin(wanted)
-    return settings, found, [earlier.check, check_labelled] if needs_labels else [earlier.check]
+    checks: list[Check] = [earlier.check, check_labelled] if needs_labels else [earlier.check]
+    return Inputs(found, checks, relabel if by_picture else None)

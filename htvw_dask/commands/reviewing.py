@@ -25,7 +25,7 @@ def open_run(run: str | os.PathLike[str]) -> Review:
         found(concept), precision_range(concept)
             The finds, best first, and a 90% range for the share of them that is right.
         concepts, add_concept(name, description=None), rename_concept(concept, name), remove_concept(concept)
-        set_threshold(concept, threshold)
+        merge_concepts(concept, into), set_threshold(concept, threshold)
         scores, labels, skipped
             DataFrames as those of `Result`, after all answers so far.
         unsaved, save()

@@ -47,7 +47,7 @@ def search(run: str | os.PathLike[str], text: str, *, top: int = 10) -> Found:
         raise InputError(f"--top: must be at least 1, got {top}")
     ensure_index(run := files.absolute(run))
     index = (opened := OpenedRun.from_store(run, Journal(quiet=True))).index
-    rows = np.flatnonzero(index.items.of_row >= 0)
+    rows = index.scored_rows()
     matches = Matcher(opened, hold=False).to(text)[index.items.of_row[rows]]
     best = np.argsort(-matches, kind="stable")[:top]
     listed = [Match(index.rows[rows[at]].path, float(matches[at])) for at in best]

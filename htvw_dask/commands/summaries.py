@@ -67,11 +67,11 @@ def print_json(fields: Mapping[str, Any], *, ok: bool = True) -> None:
 
 
 def summarise(result: "Result", *, as_json: bool = False) -> None:
-    """Sum up a run, a prediction, or an index, which has no concepts."""
+    """Sum up a run, a prediction, or an index, which has neither concepts nor metrics."""
     if as_json:
         print_json(asdict(result))
         return
-    if result.concepts:
+    if has_results := bool(result.concepts or result.metrics):
         skipped = f"{result.n_skipped} skipped" + (" (see photos.csv)" if result.n_skipped else "")
         kept = f"; {result.n_kept} kept from before" if result.n_kept else ""
         print(f"{result.n_scored} photos scored for {len(result.concepts)} concepts, {skipped}{kept}")
@@ -79,14 +79,14 @@ def summarise(result: "Result", *, as_json: bool = False) -> None:
         print(f"{result.n_scored} photos indexed, {result.n_skipped} skipped")
     for line in result.left_out:
         print(f"left out: {line}")
-    if "archive" in result.metrics:
+    if result.metrics and result.concepts:
         _print_finds(result.metrics["archive"]["per_concept"])
         _suggest_a_model(result)
     for key, name in (("cross_validation", "cross-validation"), ("test", "test")):
         if result.metrics.get(key):
             remark = "  (among the labelled photos only)" if key == "cross_validation" else ""
             print(f"{name + ':':<18}{_figures(result.metrics[key])}{remark}")
-    print(f"{'results' if result.concepts else 'index'}: {result.folder}")
+    print(f"{'results' if has_results else 'index'}: {result.folder}")
     if result.metrics or not result.concepts:
         _print_size(result.folder)
     if result.metrics:

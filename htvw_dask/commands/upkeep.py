@@ -4,15 +4,18 @@ import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from rich.filesize import decimal
 
+from htvw_dask.collection.answers import Answers
 from htvw_dask.errors import InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.model.description import check_format, idle_models
 from htvw_dask.model.run import FOLDERS, latest
 from htvw_dask.storage import files, store, writing
+from htvw_dask.storage.answer_log import COPIES, AnswerLog
 from htvw_dask.storage.claim import Claim, claimed, claims
 from htvw_dask.storage.outputs import OutputFolder
 
@@ -53,7 +56,7 @@ def survey(run: str, now: float = 0) -> Survey:
     """The work of an unfinished run counts as used, because the same command will resume from it."""
     folder = OutputFolder(run)
     found, idle = Survey(_description(folder), claims(run)), idle_models(run, now)
-    results = folder.names()
+    results, answered = folder.names(), cache(lambda: Answers.replay(AnswerLog(run)).photos())
     tree, used = (
         files.tree(run),
         {*found.description.get("store", ()), *latest(run, "index").get("store", ())},
@@ -76,6 +79,8 @@ def survey(run: str, now: float = 0) -> Survey:
             in_use = bool(pending or (owner and (below[0] == "latest" or "/".join(below[:2]) in used)))
         elif top == "model":
             part, in_use = "model", files.join(run, top, below[0]) not in idle
+        elif top == COPIES and len(below) == 1:
+            part, in_use = "results", below[0] in answered()
         elif not below:
             part, in_use = "results", True
         else:

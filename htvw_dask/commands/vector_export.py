@@ -25,7 +25,8 @@ def export(run: str, out: str) -> ExportSummary:
     )
     matrices = {name: matrix for name, matrix in index.matrices.items() if name != SIGNATURE}
     matrices |= {name: views[-1] for name, views in eigenmaps.views.items()}
-    rows = np.argsort(items := index.items.of_row, kind="stable")[(items < 0).sum() :]
+    items, rows = index.items.of_row, index.scored_rows()
+    rows = rows[np.argsort(items[rows], kind="stable")]
 
     def parts() -> Iterator[pa.Table]:
         for block in opened.ranges(len(rows), 16 * sum(matrix.n_dims for matrix in matrices.values()), 1):

@@ -19,10 +19,10 @@ _RUN_LINE = re.compile(rb"\S+( [01]\.\d{10} [01])+\n")
 
 
 def export(run: str, out: str) -> ExportSummary:
-    paths, concepts, scores = read_scores(run)
+    paths, concepts, scores = read_scores(run, gaps=True)
     labels = {path: set(names) for path, names, _ in read_annotations(run)}
     decisions = np.array([[concept in labels.get(path, ()) for concept in concepts] for path in paths], bool)
-    export_imageclef(out, paths, concepts, scores, decisions)
+    export_imageclef(out, paths, concepts, np.nan_to_num(scores), decisions)
     return ExportSummary(len(paths), 0)
 
 

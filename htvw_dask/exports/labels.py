@@ -55,7 +55,7 @@ def labels_table(labels: Iterable[Label]) -> Iterator[bytes]:
 
 
 def _from_annotations(folder: str) -> list[Label]:
-    paths, concepts, scores = read_scores(folder)
+    paths, concepts, scores = read_scores(folder, gaps=True)
     has_origins = files.exists(files.join(folder, "run.json")) and files.exists(files.join(folder, ORIGINS))
     origins, places = read_origins(folder) if has_origins else {}, {p: n for n, p in enumerate(paths)}
     return [

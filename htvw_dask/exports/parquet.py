@@ -48,7 +48,7 @@ def write_parquet(out: str, parts: Iterable[pa.Table]) -> None:
 
 def export(run: str, out: str) -> ExportSummary:
     """A row for each photo: its path, a score for each concept, and its labels, in all and by source."""
-    paths, concepts, scores = read_scores(run)
+    paths, concepts, scores = read_scores(run, gaps=True)
     lists = {
         name: {path: list[str]() for path in paths} for name in ("labels", "given", "answered", "predicted")
     }

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from htvw_dask.collection.cells import restore
 from htvw_dask.collection.rows import Row
@@ -12,18 +13,24 @@ from htvw_dask.storage.outputs import OutputFolder
 SEEN = "seen.csv"
 
 
-def seen_table(rows: Iterable[Row], stamps: Iterable[str], model: str) -> Iterator[bytes]:
-    pairs = zip(rows, stamps, strict=True)
-    cells = ((row.path, row.location, json.dumps(row.tags), stamp, model) for row, stamp in pairs)
+class Seen(NamedTuple):
+    row: Row
+    stamp: str
+    model: str  # the key of the one that scored it
+
+
+def seen_table(rows: Iterable[Row], stamps: Iterable[str], models: Iterable[str]) -> Iterator[bytes]:
+    entries = zip(rows, stamps, models, strict=True)
+    cells = ((row.path, row.location, json.dumps(row.tags), stamp, model) for row, stamp, model in entries)
     return table_of(["path", "location", "tags", "stamp", "model"], cells)
 
 
-def read_seen(folder: str) -> list[tuple[Row, str, str]]:
-    """List the rows of the last predictions, each with its stamp and its model's key."""
+def read_seen(folder: str) -> list[Seen]:
+    """List the rows of the last predictions."""
     if not OutputFolder(folder).is_current(SEEN):
         return []
     return [
-        (Row(restore(path), restore(location), tags=tuple(json.loads(tags))), restore(stamp), model)
+        Seen(Row(restore(path), restore(location), tags=tuple(json.loads(tags))), restore(stamp), model)
         for _, (path, location, tags, stamp, model) in open_table(folder, SEEN).rows()
     ]
 

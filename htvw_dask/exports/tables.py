@@ -52,19 +52,21 @@ def open_table(location: str, name: str) -> Sheet:
 
 
 def scores_table(paths: Iterable[str], concepts: Sequence[str], scores: Iterable[Array]) -> Iterator[bytes]:
-    """`scores` is (n_paths, n_concepts), in [0, 1], and keeps 10 significant digits."""
+    """`scores` is (n_paths, n_concepts), in [0, 1], and keeps 10 significant digits. NaN is left empty."""
     numbers = ",%.10g" * len(concepts) + "\n"
     # Adding 0 turns -0.0 into 0.0.
     lines = (
-        as_cell(path) + numbers % tuple((row + 0.0).tolist()) for path, row in zip(paths, scores, strict=True)
+        as_cell(path) + (numbers % tuple((row + 0.0).tolist())).replace("nan", "")
+        for path, row in zip(paths, scores, strict=True)
     )
     return _table(["path", *concepts], lines)
 
 
-def read_scores(location: str) -> tuple[list[str], list[str], Array]:
+def read_scores(location: str, *, gaps: bool = False) -> tuple[list[str], list[str], Array]:
     """Paths, concepts and float64 scores (n_paths, n_concepts), from a file or a folder with scores.csv.
 
-    A column without any number, such as somebody's remarks, is no concept.
+    A column without any number, such as somebody's remarks, is no concept. With `gaps`, an empty cell is NaN,
+    as `predict --only-new` leaves it for a photo that was gone before its concept came.
     """
     sheet = open_table(location, "scores.csv")
     first = [fold(name) for name in sheet.header].index("path")  # A concept may be named "path" too.
@@ -81,7 +83,7 @@ def read_scores(location: str) -> tuple[list[str], list[str], Array]:
         for column in columns:
             value = number_in(cells[column])
             values.append(value)
-            if not math.isfinite(value):
+            if not math.isfinite(value) and (cells[column] or not gaps):
                 faults.setdefault(column, (number, cells[column]))
     scores = np.frombuffer(values).reshape(len(numbers), len(columns))
     # A column that opens with "nan" or "inf" is a concept gone wrong, not a remark.
@@ -92,7 +94,7 @@ def read_scores(location: str) -> tuple[list[str], list[str], Array]:
         if column in faults:
             number, cell = faults[column]
             raise sheet.error(number, f"the score of {sheet.header[column]!r} must be a number, got {cell!r}")
-    if not concepts or len(set(map(fold, concepts))) < len(concepts):
+    if (not concepts and len(sheet.header) > 1) or len(set(map(fold, concepts))) < len(concepts):
         raise InputError(
             f"{sheet.location}: scores need one column of numbers for each concept, got {sheet.header}"
         )
@@ -180,7 +182,9 @@ def earlier_photos(folder: OutputFolder, collection: str) -> EarlierPhotos:
     elif folder.wrote(files.join(folder.location, "annotations.csv")):
         paths = (path for path, _, _ in read_annotations(folder.location))
     same_folder = folder.ledger.collection in ("", collection) and files.is_folder(collection)
-    return EarlierPhotos(Texts.of(paths), given, same_folder)
+    return EarlierPhotos(
+        Texts.of(paths), given, same_folder, folder.location if folder.is_run_folder() else ""
+    )
 
 
 def read_origins(location: str) -> dict[str, tuple[str, list[str]]]:

@@ -33,8 +33,8 @@ class ModelDescription(BaseModel):
     format_version: int = FORMAT_VERSION
     #: Of the model's objects: a name beside model.json, or once that is read, the whole URL.
     folder: Annotated[str, Field(pattern=f"^{_FOLDER_NAME}$")]
-    concepts: Annotated[list[str], Field(min_length=1)]
-    n_heads: Annotated[int, Field(ge=1, le=2)]
+    concepts: list[str]
+    n_heads: Annotated[int, Field(ge=0, le=2)]
     settings: Settings
 
     def __hash__(self) -> int:
@@ -45,7 +45,7 @@ class ModelDescription(BaseModel):
         return writing.json_bytes(content | {"checksum": store.fingerprint(content)}, indent=1)
 
 
-def read_description(run: str) -> ModelDescription:
+def _read(run: str) -> ModelDescription:
     """Read model.json in a run folder or in a model folder. Format 1 gave it no checksum."""
     OutputFolder(run.removesuffix("/model"))
     for folder in (files.join(run, "model"), run):
@@ -66,10 +66,16 @@ def read_description(run: str) -> ModelDescription:
     raise InputError(f"{run} holds no model; give the folder that a finished `htvw run` wrote")
 
 
+def read_description(run: str) -> ModelDescription:
+    if not ((description := _read(run)).concepts and description.n_heads):
+        raise InputError(f"{run} has no concept left; add one in `htvw review`, and save")
+    return description
+
+
 def idle_models(run: str, now: float) -> list[str]:
     """List the folders in model/ that model.json does not name and that no `predict` is reading."""
     try:
-        current = read_description(run).folder
+        current = _read(run).folder
     except InputError:
         return []
     names = [name for name in files.children(files.join(run, "model")) if re.fullmatch(_FOLDER_NAME, name)]

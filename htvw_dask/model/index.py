@@ -7,7 +7,6 @@ import numpy as np
 
 from htvw_dask.arrays import Array
 from htvw_dask.collection.row_table import RowTable
-from htvw_dask.images.identity import PICTURE_DIGITS
 from htvw_dask.model.backbones.network import Network, Networks
 from htvw_dask.packed import Coded, Coder, Digests
 from htvw_dask.storage import files, store
@@ -15,11 +14,6 @@ from htvw_dask.storage.matrix import Matrix
 
 #: Stands among the features' names for the signature, which is stored like a feature.
 SIGNATURE = "(signature)"
-
-
-def identities_of(digests: Digests, keys: Digests) -> Array:
-    pictures = keys.array.astype(f"S{PICTURE_DIGITS}")
-    return pictures if (has_key := pictures != b"").all() else np.where(has_key, pictures, digests.array)
 
 
 def _as_bytes(texts: Digests) -> Array:
@@ -44,10 +38,6 @@ class Items:
     of_row: Array  # each row's item; −1 if it is skipped
     reasons: list[str]  # by row; why it is skipped
 
-    def identities(self) -> Array:
-        """Give what each item's answers are stored by: its picture or, for want of that, its digest."""
-        return identities_of(self.digests, self.keys)
-
     def rows(self) -> Array:
         """Return one row of each item."""
         kept = np.flatnonzero(self.of_row >= 0)
@@ -68,6 +58,21 @@ class Index:
     def usable_rows(self) -> Array:
         """Return the rows that may be learned from: those outside the test split that were not skipped."""
         return np.flatnonzero((self.items.of_row >= 0) & ~self.rows.is_test)
+
+    def scored_rows(self) -> Array:
+        """Return the rows that get a result."""
+        return np.flatnonzero((self.items.of_row >= 0) & ~self.rows.is_gone)
+
+    def signatures(self, items: Array) -> Array:
+        signatures = np.empty(len(items), np.uint64)
+        for at, piece in self.matrices[SIGNATURE].pieces(items):
+            signatures[at] = piece.astype(np.uint8).view(np.uint64).ravel()
+        return signatures
+
+    def listed(self) -> tuple[RowTable, list[str]]:
+        """Return the collection's rows, which come before the gone ones, and why each is skipped."""
+        n_listed = len(self.rows) - int(self.rows.is_gone.sum())
+        return self.rows[:n_listed], self.items.reasons[:n_listed]
 
     def stored(self, root: str) -> tuple[dict[str, Array], store.Meta]:
         """Return the arrays and meta data to store. They name no place in the store by its whole URL."""

@@ -57,7 +57,7 @@ class Result:
     def scores(self) -> "pd.DataFrame":
         from htvw_dask.exports.frames import scores_frame
 
-        return scores_frame(*read_scores(self.folder))
+        return scores_frame(*read_scores(self.folder, gaps=True))
 
     @cached_property
     def labels(self) -> "pd.DataFrame":

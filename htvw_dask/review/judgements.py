@@ -1,35 +1,59 @@
 """Export a run's answers as a table of judgements, which `--labels` reads."""
 
 from htvw_dask.collection.answers import Answers
+from htvw_dask.collection.judgements import MARK, PICTURE
+from htvw_dask.collection.sheets import read_sheet, text
+from htvw_dask.errors import InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.exports.summary import ExportSummary
-from htvw_dask.exports.tables import as_cell
+from htvw_dask.exports.tables import table_of
 from htvw_dask.model.answered import RowFinder
 from htvw_dask.model.run import OpenedRun, latest
-from htvw_dask.storage import files, writing
-from htvw_dask.storage.answer_log import AnswerLog
+from htvw_dask.storage import writing
+from htvw_dask.storage.answer_log import Answer, AnswerLog
 
-#: Its last column tells it from a table that a person wrote.
-HEADER = b"path,concept,value,htvw_origin\n"
+#: Release 0.2 wrote the first four columns.
+HEADER = ["path", "concept", "value", "htvw_origin", PICTURE, "htvw_time"]
+
+
+def _cells(answer: Answer, path: str, concept: str, identity: str) -> tuple[str, ...]:
+    return path, concept, str(int(bool(answer.value))), answer.origin, MARK + identity, answer.time
+
+
+def _check_replaceable(out: str, log: AnswerLog, rows: list[tuple[str, ...]]) -> None:
+    """An earlier export may go if the log has all that it says, whatever has been renamed or overruled."""
+    if not writing.is_taken(out):
+        return
+    try:
+        sheet = read_sheet(out)
+    except (InputError, OSError):
+        sheet = None
+    if sheet is None or sheet.header not in (HEADER, HEADER[:4]):
+        raise writing.in_the_way(out)
+    answers = [change for change in log.changes() if isinstance(change, Answer)]
+    known = [*rows, *(_cells(a, a.path, a.concept or "", at) for a in answers for at in (a.photo, a.picture))]
+    names = {row[1] for row in known} | {getattr(change, "to", None) for change in log.changes()}
+    said = {(photo, *row[2:4]) for row in known for photo in (row[0], row[4])}
+    for number, cells in sheet.rows():
+        path, concept, value, origin, *rest = map(text, cells)
+        if concept not in names or (rest[0] if rest else path, value, origin) not in said:
+            raise writing.in_the_way(out, f"its row {number} is none of this run's answers")
 
 
 def export(run: str, out: str) -> ExportSummary:
     """Name each photo as the run does now or, if it is gone, as it did when it was answered."""
-    answers, paths = Answers.replay(AnswerLog(run)), {}
+    answers, paths = Answers.replay(log := AnswerLog(run)), {}
     if latest(run, "index"):
-        finder = RowFinder(opened := OpenedRun.from_store(run, Journal(quiet=True)))
-        paths = {at: [opened.index.rows[n].path for n in finder.rows_with(at)] for at in answers.by_photo()}
-    lines = sorted(
-        f"{as_cell(path)},{as_cell(concept)},{int(bool(answer.value))},{answer.origin}\n"
-        for digest, of_photo in answers.by_photo().items()
+        finder = RowFinder(index := OpenedRun.from_store(run, Journal(quiet=True)).index)
+        for identity in answers.by_photo:
+            numbers = finder.rows_with(identity)
+            paths[identity] = [index.rows.paths[row] for row in numbers if not index.rows.is_gone[row]]
+    rows = sorted(
+        _cells(answer, path, concept, identity)
+        for identity, of_photo in answers.by_photo.items()
         for concept, answer in of_photo.items()
-        for path in paths.get(digest) or [answer.path]
+        for path in paths.get(identity) or [answer.path]
     )
-    content = HEADER + "".join(lines).encode()
-
-    def loses_nothing(location: str) -> bool:
-        old = files.read_bytes(location) if files.is_file(location) else b""
-        return old.startswith(HEADER) and set(old.splitlines()) <= set(content.splitlines())
-
-    writing.write(out, content, loses_nothing, durable=True)
-    return ExportSummary(len(answers.by_photo()), 0)
+    _check_replaceable(out, log, rows)
+    writing.write(out, b"".join(table_of(HEADER, rows)), lambda _: True, durable=True)
+    return ExportSummary(len(answers.by_photo), 0)

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from htvw_dask.arrays import UNKNOWN, Array
 from htvw_dask.collection.answers import Answers
+from htvw_dask.collection.overlay import over_settings
 from htvw_dask.collection.rows import Row, fold, label_matrix, open_labels
 from htvw_dask.learning.finds import GIVEN, Finds
 from htvw_dask.model.answered import with_answers
@@ -35,8 +36,8 @@ class _Said:
 
     def __init__(self, archive: Archive, answers: Answers) -> None:
         self.answers, self._archive, run = answers, archive, archive.run
-        self.settings = answers.over_settings(run.settings)
-        said = {n: row for n, row in archive.answered(answers).items() if archive.is_usable[n]}
+        self.settings = over_settings(answers, run.settings)
+        said = {n: row for n, row in archive.labels_after(answers).items() if archive.is_usable[n]}
         self.numbers, self._rows = np.array(list(said), int), list(said.values())
         self.concepts: list[str] = []
         if self.settings.descriptions or any(row.positives for row in self._rows):
@@ -78,7 +79,8 @@ class _Said:
         is_open, is_free = archive.is_scored.copy(), archive.is_scored.copy()
         is_open[self.numbers] = open_labels(self._rows, [concept])[:, 0]
         is_free[self.numbers] = [not row.listed for row in self._rows]
-        return Labels(known, judged & (known != UNKNOWN), is_open, is_free)
+        is_shown = archive.is_scored
+        return Labels(known, judged & (known != UNKNOWN), is_open & is_shown, is_free & is_shown)
 
     def by_item(self, concept: str) -> tuple[Array, Array]:
         """Give each item its label and that label's origin. Among copies, Yes goes before No."""
@@ -97,7 +99,7 @@ class _Said:
 
 class Learning:
     def __init__(self, archive: Archive) -> None:
-        self._archive = archive
+        self.archive = archive
         self._said: _Said | None = None
         self._standings: dict[str, tuple[str, Standing]] = {}
         #: The most recently used come last. Each has the work that would make it exact.
@@ -105,15 +107,15 @@ class Learning:
 
     @cached_property
     def _quick(self) -> QuickLearner:
-        return QuickLearner(self._archive)
+        return QuickLearner(self.archive)
 
     def _after(self, answers: Answers) -> _Said:
         if self._said is None or self._said.answers.key != answers.key:
-            self._said = _Said(self._archive, answers)
+            self._said = _Said(self.archive, answers)
         return self._said
 
     def _learn_alone(self, said: _Said, concept: str, labels: Labels) -> Iterator[Outcome | None]:
-        archive, (of_items, origins) = self._archive, said.by_item(concept)
+        archive, (of_items, origins) = self.archive, said.by_item(concept)
         usable, bare = archive.items[archive.distinct], said.bare_copies
         described = bool(described_among(said.settings, [concept]))
         for result in self._quick.values(concept, of_items, said.settings):
@@ -166,7 +168,7 @@ class Learning:
     def expect(self, answers: Answers, rows: Sequence[int]) -> None:
         """Prepare to learn from answers for these rows."""
         if (said := self._after(answers)).concepts and said.regime.uses_sample:
-            self._quick.expect(self._archive.items[list(rows)])
+            self._quick.expect(self.archive.items[list(rows)])
 
     def standing(self, answers: Answers, concept: str) -> Standing | None:
         """Return a concept's figures, unless it must be learned again first."""

@@ -59,7 +59,7 @@ def _finds(review: Review, query: Query) -> Array:
     outcome = review.outcome(query.concept)
     positive = outcome.labels.known == POSITIVE
     sources = {
-        "": positive | outcome.predicted,
+        "": (positive & review.archive.is_scored) | outcome.predicted,
         "given": positive & ~outcome.labels.judged,
         "answered": positive & outcome.labels.judged,
         "predicted": outcome.predicted,

@@ -16,6 +16,7 @@ from htvw_dask.model.words import learns_from_words
 from htvw_dask.report.grades import grade
 from htvw_dask.review.listings import Query, listed
 from htvw_dask.review.outcome import Outcome
+from htvw_dask.review.recording import BY_ID
 from htvw_dask.review.session import Review
 from htvw_dask.storage.answer_log import Origin
 
@@ -33,8 +34,13 @@ _STATES = {
 }
 
 
+class Shown(BaseModel):
+    path: str
+    digest: str
+
+
 class Answered(BaseModel):
-    paths: list[str]
+    photos: list[Shown]
     concept: str
     value: bool | None
     origin: Origin | None = None
@@ -53,14 +59,25 @@ class PageApi:
             tile["score"] = float(outcome.scores(row)) if outcome.finds else None
         return tile
 
+    def _row(self, photo: Shown) -> int:
+        """A job may have moved the photo since the page showed it, or put another in its place."""
+        archive = self._review.archive
+        if not (rows := archive.rows_with(photo.digest)):
+            raise InputError(f"{photo.path!r} has left the run since the page showed it")
+        return next((row for row in rows if archive.rows.paths[row] == photo.path), rows[0])
+
     def _concept(self, name: str) -> Json:
+        names = {"name": name, "handle": BY_ID + self._review.answers.id_of(name)}
         if (standing := self._review.standing(name)) is None:
-            return {"name": name, "pending": True}
-        return standing._asdict() | {
-            "name": name,
-            "grade": grade(standing.found, standing.low, standing.high),
-            "is_own_threshold": self._review.answers.thresholds.get(fold(name)) is not None,
-        }
+            return names | {"pending": True}
+        return (
+            standing._asdict()
+            | names
+            | {
+                "grade": grade(standing.found, standing.low, standing.high),
+                "is_own_threshold": self._review.answers.wishes(name).get("threshold") is not None,
+            }
+        )
 
     def _catch_up(self, first: str | None) -> None:
         review, deadline = self._review, time.monotonic() + SPARE_SECONDS
@@ -72,14 +89,19 @@ class PageApi:
     def state(self, concept: str | None = None, catch_up: bool = False) -> Json:
         """Describe the run, after learning one `concept`, or with `catch_up` after a little work on all."""
         review, archive = self._review, self._review.archive
+        try:
+            concept = concept and review.spelled(concept)
+        except InputError:  # the page will see that it is gone
+            concept = None
         if catch_up:
             self._catch_up(concept)
-        elif concept in review.concepts:
+        elif concept:
             review.outcome(concept)
         return {
             "name": "/".join(archive.run.index.collection.split("/")[-2:]),
-            "n_photos": (n_photos := int(archive.is_scored.sum())),
-            "n_skipped": len(archive.rows) - n_photos,
+            "n_photos": int(archive.is_scored.sum()),
+            "n_skipped": int(archive.is_skipped.sum()),
+            "advice": archive.advice_if_moved(),
             "has_cuts": not archive.run.settings.labels.exclusive,
             "reads_words": learns_from_words(archive.run.settings),
             "unsaved": review.unsaved,
@@ -93,7 +115,9 @@ class PageApi:
 
     @validate_call
     def answer(self, answers: list[Answered]) -> Json:
-        every = ((path, each.concept, each.value, each.origin) for each in answers for path in each.paths)
+        every = (
+            (self._row(at), each.concept, each.value, each.origin) for each in answers for at in each.photos
+        )
         return {"action": self._review.answer_all(every)}
 
     @validate_call
@@ -104,6 +128,10 @@ class PageApi:
         return {
             "action": review.remove_concept(concept) if to is None else review.rename_concept(concept, to)
         }
+
+    @validate_call
+    def merge(self, concept: str, into: str) -> Json:
+        return {"action": self._review.merge_concepts(concept, into)}
 
     @validate_call
     def set_threshold(self, concept: str, threshold: float | None) -> Json:
@@ -133,10 +161,10 @@ class PageApi:
         return {"listing": listing, "total": len(rows), "photos": tiles}
 
     @validate_call
-    def photo(self, path: str) -> Json:
+    def photo(self, photo: Shown) -> Json:
         """Describe one photo, with its labels first and then the other concepts by falling score."""
         review, concepts = self._review, []
-        row = review.archive.rows[number := review.archive.number(path)]
+        row = review.archive.rows[number := self._row(photo)]
         for name in review.concepts:
             tile = self._tile(number, outcome := review.outcome(name))
             source = (
@@ -144,13 +172,13 @@ class PageApi:
                 if outcome.predicted[number]
                 else {"given": "given", "yes": "answered"}.get(tile["state"])
             )
-            answer = review.answers.photos.get(fold(name), {}).get(tile["digest"])
+            answer = review.archive.answers_for(number, review.answers).get(name)
             concepts.append(
                 {"name": name, "score": tile["score"], "source": source, "answer": answer and answer.value}
             )
         concepts.sort(key=lambda concept: (not concept["source"], -(concept["score"] or 0)))
         return {
-            "path": path,
+            "path": row.path,
             "location": row.location,
             "split": row.split,
             "tags": row.tags,
@@ -179,13 +207,13 @@ class PageApi:
     @validate_call
     def skipped(self, offset: Offset) -> Json:
         archive = self._review.archive
-        rows, reasons = np.flatnonzero(~archive.is_scored), archive.run.index.items.reasons
+        rows, reasons = np.flatnonzero(archive.is_skipped), archive.run.index.items.reasons
         shown = rows[offset : offset + PHOTOS_AT_ONCE].tolist()
         return {"total": len(rows), "photos": [(archive.rows[row].path, reasons[row]) for row in shown]}
 
     @validate_call
     def save(self) -> Json:
-        if not self._review.concepts:
+        if not (self._review.concepts or self._review.unsaved):
             raise InputError("there is nothing to save yet; tick a few photos and label them")
         result = self._review.save()
         export = ["htvw", "export", result.folder, "--format"]

@@ -8,7 +8,7 @@ from PIL import Image
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.images.decoding import decode
-from htvw_dask.images.photos import digest_of, read_photo, stamp
+from htvw_dask.images.photos import is_photo_of, read_photo, stamp
 from htvw_dask.model.features.user_vectors import reads_photos
 from htvw_dask.review.session import Review
 
@@ -30,11 +30,13 @@ class Pictures:
         archive = self._review.archive
         if not (rows := archive.rows_with(digest)):
             raise PhotoError("the run has no such photo")
-        location, settings = archive.rows[rows[0]].location, archive.run.settings
+        photo, settings, is_gone = archive.file(rows[0]), archive.run.settings, archive.rows.is_gone[rows[0]]
+        if not photo.location:
+            raise PhotoError("the photo has left the collection")
         with self._decoders:
-            stamp(location)
-            data = read_photo(location)
-            if reads_photos(settings) and digest_of(data) != digest:
+            stamp(photo.location)
+            data = read_photo(photo.location)
+            if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
                 raise PhotoError("the file has changed since it was indexed")
             pixels = decode(data, size=size, max_megapixels=settings.images.max_megapixels)
             Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=85)

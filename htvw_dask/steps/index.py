@@ -1,4 +1,4 @@
-"""Index: from a collection's rows to a matrix and a graph for each feature. It reads no label."""
+"""Index: from a collection's rows to a matrix and a graph for each feature. It learns from no label."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from htvw_dask.collection.judgements import Hashes
 from htvw_dask.collection.row_table import RowTable
 from htvw_dask.descriptors.signature import N_BYTES
 from htvw_dask.errors import InputError
@@ -31,6 +32,8 @@ from htvw_dask.stages.encode.items import list_items
 from htvw_dask.stages.encode.pixels import PixelVectors, encode
 from htvw_dask.stages.encode.user_vectors import MatchedVectors, inspect_vectors, row_keys, user_matrix
 from htvw_dask.stages.extract import Extracted, extract
+from htvw_dask.stages.follow import follow_changes
+from htvw_dask.stages.gone import keep_copies, with_gone
 from htvw_dask.stages.graph import StoredGraph, build_graphs
 from htvw_dask.stages.vocabulary import choose_basis, fit_vocabularies
 from htvw_dask.storage import files, store
@@ -38,6 +41,8 @@ from htvw_dask.storage.matrix import Views, write_block
 
 #: Is given the rows and the reason why each is skipped, and raises InputError to stop the job.
 Check = Callable[[RowTable, Sequence[str]], None]
+#: Gives the same rows with other labels, from their photos' hashes.
+Relabel = Callable[[Hashes], RowTable]
 
 
 def _check(rows: RowTable, reasons: Sequence[str], checks: Sequence[Check]) -> None:
@@ -98,14 +103,13 @@ def _no_signatures(url: str, rows: range) -> None:
     write_block(url, np.zeros((len(rows), N_BYTES), np.float16), {"absent": []})
 
 
-def _add_features(
-    run: OpenedRun, found: Index, vectors: PixelVectors, matched: dict[str, MatchedVectors]
-) -> None:
-    for name, stored in vectors.stored.items():
-        found.matrices[name] = stored.matrix(run.root, found.items.digests)
-        run.used.add(run.name(found.matrices[name].index))
-        if vocabulary := vectors.targets[name].vocabulary:
-            found.vocabularies[name] = vocabulary
+def _with_pixel_features(run: OpenedRun, found: Index, vectors: PixelVectors) -> Index:
+    matrices = {name: stored.matrix(run.root, found.items.digests) for name, stored in vectors.stored.items()}
+    return replace(found, matrices=matrices, vocabularies=vectors.vocabularies())
+
+
+def _add_features(run: OpenedRun, found: Index, matched: dict[str, MatchedVectors]) -> None:
+    run.used.update(run.name(matrix.index) for matrix in found.matrices.values())
     if SIGNATURE not in found.matrices:
         items = range(len(found.items.digests))
         plan = run.url("vectors", SIGNATURE, len(items)), [items], ()
@@ -144,7 +148,13 @@ def graph_and_embed(run: OpenedRun, views: Views, *, shown: bool) -> tuple[dict[
 
 
 def index(
-    run: OpenedRun, collection: str, rows: RowTable, *, checks: Sequence[Check] = (), refit: bool = False
+    run: OpenedRun,
+    collection: str,
+    rows: RowTable,
+    *,
+    checks: Sequence[Check] = (),
+    relabel: Relabel | None = None,
+    refit: bool = False,
 ) -> None:
     """Set `run.index`, and keep it in the store. Nothing is redone before the `checks` have passed."""
     with run.journal.stage("catalog"):
@@ -153,13 +163,24 @@ def index(
         if refit and not run.is_afresh:
             run.start_afresh()
             listed, matched, networks = _catalog(run, rows, earlier)
+        if relabel:
+            listed.rows = rows = relabel(listed.by_row())
         run.put(run.started, {})
     vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
         encode(run, listed, vectors, extracted)
         items = list_items(run, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
-        _add_features(run, found := Index(collection, rows, items, {}, {}, networks), vectors, matched)
-    del listed, vectors, extracted, matched, earlier
+        found = _with_pixel_features(run, Index(collection, rows, items, {}, {}, networks), vectors)
+        answered = follow_changes(run, earlier, found)
+        keep_copies(run, found, answered)
+        if extended := with_gone(run, earlier, found, answered, listed, vectors, matched):
+            listed, matched = extended
+            vectors = vectors.of(listed.digests)
+            encode(run, listed, vectors, Extracted({}, {}))
+            items = list_items(run, listed, vectors, row_keys(matched, len(listed.rows))[0])
+            found = _with_pixel_features(run, replace(found, rows=listed.rows, items=items), vectors)
+        _add_features(run, found, matched)
+    del listed, vectors, extracted, matched, earlier, extended
     graph_and_embed(run, graphed_views(run, found), shown=True)
     run.keep_index(found)

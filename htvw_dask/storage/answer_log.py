@@ -16,40 +16,63 @@ from pydantic import BaseModel, Field
 from htvw_dask.errors import InputError
 from htvw_dask.storage import files, writing
 
-FOLDER, VERSION = "answers", 1
+FOLDER, VERSION = "answers", 2
+#: It has a small JPEG of each answered picture, without a suffix, so that nothing lists it as a photo.
+COPIES = "taught"
 _NAME = re.compile(r"\d{8}-[0-9a-f]{8}\.json")
 
 #: How a photo came to be answered: the person chose it, htvw asked in order to learn, or drew it to measure.
 Origin = Literal["chosen", "asked", "drawn"]
 
 
-class Answer(BaseModel):
+class OfConcept(BaseModel):
+    #: The concept's first name, followed by |2, |3 and so on where another concept has had that.
+    id: str = ""
+    #: Its name at the time. Version 1 has no ids, and knows a concept by this.
+    concept: str | None
+
+
+class Answer(OfConcept):
     do: Literal["answer"] = "answer"
-    photo: str  # the hash of its content
+    photo: str  # its digest in the catalog
+    picture: str = ""  # see images/identity.py; "" in version 1, and where a run opens no photos
     path: str  # where it lay, for people to read
-    concept: str
     value: bool | None  # None takes an answer back
     origin: Origin = "chosen"
+    time: str = ""  # in ISO 8601; "" in version 1
 
 
-class Rename(BaseModel):
+class Rename(OfConcept):
     """A concept is added from None, and removed to None."""
 
     do: Literal["rename"] = "rename"
-    concept: str | None
     to: str | None
+    #: The folded names in the collection and the settings that stand for it. None changes nothing.
+    sources: list[str] | None = None
 
 
-class Cut(BaseModel):
+class Merge(OfConcept):
+    do: Literal["merge"] = "merge"
+    into: str  # an id
+    sources: list[str]
+
+
+class Cut(OfConcept):
     do: Literal["cut"] = "cut"
-    concept: str
     threshold: float | None  # None leaves it to the learner
 
 
-class Describe(BaseModel):
+class Describe(OfConcept):
     do: Literal["describe"] = "describe"
-    concept: str
     description: str
+
+
+class Identify(BaseModel):
+    """A job has found that the earlier answers for a digest or a picture belong to this picture."""
+
+    do: Literal["identify"] = "identify"
+    photo: str
+    picture: str
 
 
 class Undo(BaseModel):
@@ -57,7 +80,7 @@ class Undo(BaseModel):
     action: str
 
 
-Change = Annotated[Answer | Rename | Cut | Describe | Undo, Field(discriminator="do")]
+Change = Annotated[Answer | Rename | Merge | Cut | Describe | Identify | Undo, Field(discriminator="do")]
 
 
 class _Action(BaseModel):
@@ -101,9 +124,17 @@ class AnswerLog:
         self._actions[name] = list(changes)
         return name
 
+    def changes(self) -> list[Change]:
+        """List all that was ever written."""
+        return [change for changes in self._actions.values() for change in changes]
+
+    def undone(self) -> dict[str, list[Change]]:
+        names = (change.action for change in self.changes() if isinstance(change, Undo))
+        return {name: self._actions.get(name, []) for name in sorted(names)}
+
     def in_force(self) -> dict[str, list[Change]]:
         """Return the actions in order, without the undone ones and the undoing."""
-        undone = {c.action for changes in self._actions.values() for c in changes if isinstance(c, Undo)}
+        undone = self.undone()
         return {
             name: changes
             for name, changes in sorted(self._actions.items())

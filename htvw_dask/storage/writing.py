@@ -34,6 +34,7 @@ _OUR_NAME = re.compile(
             | model/[0-9a-f]{12}/ (eigenmaps|graphs|heads|vocabulary)/[\w@-]+
         ) / (record\.json | [\w-]+/(zarr\.json | c(/\d+)*))
         | store/pixels/[0-9a-f]{20}/[0-9a-f]{32}\.npz
+        | taught/[0-9a-f]{24}
         | \.claim\.[0-9a-f]{12}(\.\d+){3}\.[\w.-]*
         | \.htvw\.(json|probe\.[0-9a-f]{32})
     )$"""

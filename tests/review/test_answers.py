@@ -39,7 +39,8 @@ def test_they_outlast_a_move_a_refit_and_a_clean_and_overrule_tables(rows, rerun
 
     out = tmp_path / "answers.csv"
     assert htvw_dask.export(rerun, out, format="judgements").written == 1
-    assert out.read_text().splitlines()[1:] == ["moved.jpg,'=mine,1,chosen", "moved.jpg,pagoda,0,chosen"]
+    lines = [line.partition(",#")[0] for line in out.read_text().splitlines()[1:]]
+    assert lines == ["moved.jpg,'=mine,1,chosen", "moved.jpg,pagoda,0,chosen"]
     out.write_text(out.read_text() + "somebody's line\n")
     with pytest.raises(InputError, match="in the way"):
         htvw_dask.export(rerun, out, format="judgements")
@@ -52,8 +53,7 @@ def test_format_1_reads_as_it_was_written(tmp_path):
     shutil.copytree(FORMATS / "answers-1", tmp_path / "answers")
     answers = Answers.replay(AnswerLog(str(tmp_path)))
     said = {
-        photo: {name: (a.value, a.origin) for name, a in of.items()}
-        for photo, of in answers.by_photo().items()
+        photo: {name: (a.value, a.origin) for name, a in of.items()} for photo, of in answers.by_photo.items()
     }
     assert said == {"a" * 32: {"Hund": (True, "asked")}, "b" * 32: {"Hund": (False, "drawn")}}
     assert (answers.name_now("dog"), answers.name_now("cat"), answers.name_now("owl")) == (
@@ -61,12 +61,12 @@ def test_format_1_reads_as_it_was_written(tmp_path):
         None,
         "owl",
     )
-    assert answers.thresholds == {"hund": 0.25}
+    assert answers.wishes("Hund") == {"threshold": 0.25}
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [('{"htvw_answers": 1, "chan', "is damaged"), (json.dumps({"htvw_answers": 2}), "needs a newer htvw")],
+    [('{"htvw_answers": 1, "chan', "is damaged"), (json.dumps({"htvw_answers": 3}), "needs a newer htvw")],
 )
 def test_a_file_that_cannot_be_read_stops_a_run_and_is_kept(archive, folder, content, cause):
     small.plant(folder / "answers" / "00000001-0123abcd.json", content.encode())

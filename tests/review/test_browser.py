@@ -24,7 +24,7 @@ def page(request):
 
 
 def said(folder, concept):
-    answers = htvw_dask.open_run(folder).answers.photos[concept]
+    answers = htvw_dask.open_run(folder).answers.concepts[concept].photos
     return {answer.path: answer.value for answer in answers.values()}
 
 

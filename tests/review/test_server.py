@@ -72,8 +72,16 @@ def test_only_the_runs_own_photos_are_served(rows, rerun, tmp_path):
         ("_tile", {"row": 0}, 404),
         ("ask", {"concept": "cat", "count": 10**6, "passed": []}, 400),
         ("photos", {"view": "secrets"}, 400),
-        ("photo", {"path": "/etc/hostname"}, 400),
-        ("answer", {"answers": [{"paths": ["new/0.jpg", "gone.jpg"], "concept": "cat", "value": True}]}, 400),
+        ("photo", {"photo": {"path": "/etc/hostname", "digest": ""}}, 400),
+        (
+            "answer",
+            {
+                "answers": [
+                    {"photos": [{"path": "new/0.jpg", "digest": "0" * 32}], "concept": "cat", "value": True}
+                ]
+            },
+            400,
+        ),
     ],
 )
 def test_a_bad_call_changes_nothing(call, folder, name, fields, status):

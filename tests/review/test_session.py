@@ -94,7 +94,7 @@ def test_questions_are_new_and_their_answers_narrow_the_range(folder, truth):
     assert run.ask("cat", 5) == run.ask("cat", 5)
     asked = answer_truly(run, truth, "cat", 4)
     assert len(set(asked)) == 20
-    assert {answer.origin for answer in run.answers.photos["cat"].values()} == {"asked", "drawn"}
+    assert {answer.origin for answer in run.answers.concepts["cat"].photos.values()} == {"asked", "drawn"}
     found, (low, high) = run.found("cat"), run.precision_range("cat")
     assert high - low < before[1] - before[0]
     right = [path for path in asked if truth[path] == "cat"]
@@ -186,6 +186,6 @@ def test_two_reviews_and_a_run_at_once_lose_nothing(archive, folder, truth):
         assert all(pool.map(answer, ["cat", "dog"]))
         job.result()
     run = htvw_dask.open_run(folder)
-    assert [len(run.answers.photos[name]) for name in ("cat", "dog")] == [20, 20]
+    assert [len(run.answers.concepts[name].photos) for name in ("cat", "dog")] == [20, 20]
     assert "answers from reviews: 40" in run.save().notices
     assert json.loads((folder / "run.json").read_text())["answers"] == run.answers.key

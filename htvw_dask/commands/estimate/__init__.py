@@ -74,9 +74,7 @@ def estimate(
     collection: str, out: str, settings: Settings, labels: Sequence[str] = (), workers: int | None = None
 ) -> Estimate:
     """Checks the inputs as a run does, and raises InputError for the same faults."""
-    _, found, _ = read_inputs(
-        collection, labels, files.absolute(out), settings, Journal(), allow_missing=True
-    )
+    found, *_ = read_inputs(collection, labels, files.absolute(out), settings, Journal(), allow_missing=True)
     rows = RowTable.of(found.rows)
     concepts, matrix, _ = trainable(rows.stated[~rows.is_test], settings)
     with threadpool_limits(1):

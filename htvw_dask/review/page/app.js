@@ -53,7 +53,8 @@ async function show(earlier = null) {
   if (wanted !== location.hash) return;
   if (!now.concept && !now.view && store.run.concepts.length) return location.replace(link({ concept: store.run.concepts[0].name }));
   if (now.concept && !conceptNamed(now.concept)) return location.replace(link({ view: "groups" }));
-  fill(one("#main"), now.concept ? conceptView(now, earlier) : (VIEWS[now.view] ?? VIEWS.groups)(now));
+  const advice = store.run.advice && el("p.note", { role: "alert" }, store.run.advice);
+  fill(one("#main"), advice, now.concept ? conceptView(now, earlier) : (VIEWS[now.view] ?? VIEWS.groups)(now));
   one("#main").focus({ preventScroll: true });
   scrollTo(0, 0);
 }

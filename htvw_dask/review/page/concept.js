@@ -27,10 +27,20 @@ export function nameConcept(concept = null, description = null) {
 }
 
 function remove(concept) {
-  form(["Remove ", named(concept), "?"], el("p", null, "No photo will have this label. Undo brings it back, with its answers."), "Remove", async () => {
+  form(["Remove ", named(concept), "?"], el("p", null, "No photo will have this label. Adding it again brings it back, with its answers."), "Remove", async () => {
     await change("rename", { concept, to: null }, "removing a concept");
     await refresh();
-    go({ view: "groups" });
+  });
+}
+
+function merge(concept) {
+  const others = store.run.concepts.filter(({ name }) => name !== concept);
+  const select = el("select", { "aria-label": "Concept" }, others.map(({ name }) => el("option", { value: name }, name)));
+  const words = el("p", null, "Use this where two names mean one thing. Its examples and answers go to:");
+  form(["Merge ", named(concept)], [words, select], "Merge", async () => {
+    const into = select.value;
+    await change("merge", { concept, into }, "merging two concepts");
+    go({ concept: into });
   });
 }
 
@@ -59,7 +69,11 @@ export function conceptView(route, earlier) {
   update();
   const tabs = offered.map((name, at) =>
     el("a", { href: link({ concept, tab: name }), title: `Key ${at + 1}`, "aria-current": name === tab }, TABS[name][0]));
-  const actions = [button("Rename", () => nameConcept(concept), "quiet"), button("Remove", () => remove(concept), "quiet")];
+  const actions = [
+    button("Rename", () => nameConcept(concept), "quiet"),
+    store.run.concepts.length > 1 && button("Merge", () => merge(concept), "quiet"),
+    button("Remove", () => remove(concept), "quiet"),
+  ];
   return [
     el("header.concept", null, el(".title", null, el("h1", null, named(concept)), el(".actions", null, actions)), shown),
     el("nav.tabs", null, tabs),

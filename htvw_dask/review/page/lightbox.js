@@ -9,7 +9,7 @@ function conceptRow(tile, concept, redraw) {
     const next = concept.answer === value ? null : value;
     if (tile.mark && concept.name === route().concept) await tile.mark(next);
     else {
-      const answers = [{ paths: [tile.photo.path], concept: concept.name, value: next }];
+      const answers = [{ photos: [tile.photo], concept: concept.name, value: next }];
       await change("answer", { answers }, "an answer");
     }
     await redraw();
@@ -32,12 +32,13 @@ export function enlarge(first) {
 
   async function describe() {
     const shown = tile;
-    const photo = await call("photo", { path: tile.photo.path });
+    const photo = await call("photo", { photo: tile.photo });
     if (shown !== tile) return;
     fill(
       facts,
       el("h2", null, named(photo.path)),
-      photo.location !== photo.path && el("p.faint.place", null, named(photo.location)),
+      photo.split === "gone" && el("p.faint", null, "It has left the collection. Its answers go on teaching until you take them back."),
+      ![photo.path, ""].includes(photo.location) && el("p.faint.place", null, named(photo.location)),
       photo.split === "test" && el("p.faint", null, "A test photo: an answer corrects the measurement, and teaches nothing."),
       photo.tags.length > 0 && el("p.tags", null, photo.tags.map(named)),
       button("More like this", () => (box.close(), go({ view: "like", like: [photo.path] }))),

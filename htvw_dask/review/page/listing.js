@@ -41,9 +41,9 @@ export function listing(query, { empty, counted = () => {} }) {
 
   /** `values` pairs each concept with its answer. */
   async function answer(tiles, values, description) {
-    const paths = tiles.map(({ photo }) => photo.path);
-    const answers = values.map(([name, value]) => ({ paths, concept: name, value }));
-    await change("answer", { answers }, `${plural(paths.length, "photo")} ${description}`);
+    const chosen = tiles.map(({ photo: { path, digest } }) => ({ path, digest }));
+    const answers = values.map(([name, value]) => ({ photos: chosen, concept: name, value }));
+    await change("answer", { answers }, `${plural(chosen.length, "photo")} ${description}`);
     const mine = values.find(([name]) => name === concept);
     for (const each of tiles) {
       if (mine) showBadge(each, mine[1] === null ? null : mine[1] ? "yes" : "no");

@@ -22,7 +22,7 @@ export function questions({ concept }, earlier) {
   /** A mark shows only once the server has it on disk. */
   async function mark(elements, value) {
     const before = tiles().map(({ photo }) => ({ ...photo }));
-    const answers = elements.map(({ photo }) => ({ paths: [photo.path], concept, value, origin: photo.origin }));
+    const answers = elements.map(({ photo }) => ({ photos: [photo], concept, value, origin: photo.origin }));
     await change("answer", { answers }, plural(elements.length, "answer"), before);
     for (const element of elements) (element.photo.answer = value), draw(element);
   }
@@ -54,7 +54,7 @@ export function questions({ concept }, earlier) {
     photos.classList.add("busy");
     try {
       await refresh(concept); // which waits for the answers that are under way
-      passed = [...passed, ...open().map(({ photo }) => photo.path)].slice(-600);
+      passed = [...passed, ...open().map(({ photo }) => photo.digest)].slice(-600);
       show((await call("ask", { concept, count: PAGE, passed })).photos);
       scrollTo(0, 0);
     } finally {

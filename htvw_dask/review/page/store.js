@@ -1,14 +1,17 @@
 // What the page knows of the run, and every call to the server.
-import { toast } from "./dom.js";
+import { one, toast } from "./dom.js";
 
 export const store = { run: null, listeners: new Set() };
 const undoable = JSON.parse(sessionStorage.getItem(location.pathname) ?? "[]");
 let queue = Promise.resolve();
 
+/** A concept is sent as its handle, which still means the same one after another tab has renamed it. */
+const withHandles = (key, value) => (["concept", "into"].includes(key) && conceptNamed(value)?.handle) || value;
+
 /** Calls go one after another, so that quick keys reach the server in the order in which they were pressed. */
 export function call(name, body = {}) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body, withHandles) };
   const result = queue.then(async () => {
-    const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
     const response = await fetch(`api/${name}`, options).catch(() => {
       throw new Error("htvw review has stopped, so that was not recorded. All earlier answers are safe. Start it again.");
     });
@@ -25,10 +28,21 @@ function announce() {
   for (const listener of store.listeners) listener();
 }
 
+/** The concept on the page is renamed or gone, so nothing that still has its old name may be answered. */
+function leaveFor(target) {
+  for (const box of document.querySelectorAll("dialog")) box.close();
+  one("#main").replaceChildren();
+  location.replace(link(target));
+}
+
 let catchingUp;
 /** Learn `concept` now. The others follow a few at a time, while the person is not answering. */
 export async function refresh(concept = null, catchUp = false) {
-  store.run = await call("state", { concept, catch_up: catchUp });
+  const run = await call("state", { concept, catch_up: catchUp });
+  const shown = conceptNamed(route().concept);
+  const now = run.concepts.find(({ handle }) => handle === shown?.handle);
+  store.run = run;
+  if (shown && now?.name !== shown.name) leaveFor(now ? { ...route(), concept: now.name } : { view: "groups" });
   announce();
   clearTimeout(catchingUp);
   if (store.run.concepts.some((each) => each.pending || each.is_estimate)) catchingUp = setTimeout(refresh, 30, route().concept, true);
@@ -37,7 +51,7 @@ export async function refresh(concept = null, catchUp = false) {
 /** Resolves when every call so far has been answered. */
 export const settled = () => queue;
 
-export const conceptNamed = (name) => store.run.concepts.find((concept) => concept.name === name);
+export const conceptNamed = (name) => store.run?.concepts.find((concept) => concept.name === name);
 export const canUndo = () => undoable.length > 0;
 
 /** Make a change that can be undone. It is on disk when this resolves. `page` is where undoing returns to. */

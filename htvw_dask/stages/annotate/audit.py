@@ -13,7 +13,6 @@ from htvw_dask.learning.folds import near_duplicate_groups
 from htvw_dask.learning.label_noise import chance_wrong, chance_wrong_alone
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.stages.annotate.scores import Annotated
-from htvw_dask.stages.train.sample import signatures_of
 
 #: A label is listed from this chance of being wrong.
 MIN_CHANCE = 0.4
@@ -49,7 +48,7 @@ def doubtful_labels_table(run: OpenedRun, annotated: Annotated) -> Iterator[byte
 
 def _duplicates(run: OpenedRun, annotated: Annotated) -> Iterator[list[str]]:
     items, digests = run.index.items.of_row[annotated.numbers], run.index.items.digests
-    near = near_duplicate_groups(signatures_of(run, np.arange(len(digests))), DUPLICATE_BITS)
+    near = near_duplicate_groups(run.index.signatures(np.arange(len(digests))), DUPLICATE_BITS)
     starts = np.append(True, digests.array[1:] != digests.array[:-1])
     photos = np.flatnonzero(starts)[np.cumsum(starts) - 1][items]  # by the first item of each
     n_copies, groups = np.bincount(photos), near[photos]

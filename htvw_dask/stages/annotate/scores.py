@@ -43,6 +43,15 @@ class Annotated:
     metrics: dict[str, Any]
     heads: list[str]  # with their final calibration and thresholds
 
+    @classmethod
+    def empty(cls, run: OpenedRun) -> "Annotated":
+        """Without any concept."""
+        metrics: dict[str, Any] = {"archive": {"per_concept": {}}, "cross_validation": {}}
+        numbers = run.index.scored_rows()
+        spool, no_labels = Spool(len(numbers), 0), np.empty((len(numbers), 0), bool)
+        rows = run.index.rows[numbers]
+        return cls(numbers, rows, [], spool, spool, [], np.empty(0), no_labels, no_labels, metrics, [])
+
     def annotations(self) -> Iterator[tuple[str, list[str], str]]:
         """A labelled row is predicted where its label is unknown, and is `given` if that adds nothing."""
         names = np.array(self.concepts, object)
@@ -136,7 +145,7 @@ def annotate(
         stand_ins = np.tile(np.where(lacking, NEGATIVE, UNKNOWN), (len(others), 1))
         validated, labels = np.append(validated, others), np.vstack([labels, stand_ins])
     test = scored.is_test
-    free = test | ~scored.stated.where(lambda row: row.listed)
+    free = test | ~(scored.stated.where(lambda row: row.listed) | scored.is_gone)
     confirmed = (label_matrix(scored.stated[free & ~test], concepts, "unknown") == POSITIVE).sum(axis=0)
     found = (values[free & predicted[:, c], c] for c in range(len(concepts)))
     metrics: dict[str, Any] = {
@@ -146,16 +155,18 @@ def annotate(
     truth = label_matrix(scored.stated[test], concepts, run.settings.labels.missing)
     if (truth != UNKNOWN).any() and (tested := measure(scores[test], decisions[test], truth, concepts)):
         metrics["test"] = tested
+    for spool in scores, values:
+        spool.truncate(n_listed := len(numbers) - int(scored.is_gone.sum()))
     return Annotated(
-        numbers,
-        scored,
+        numbers[:n_listed],
+        scored[:n_listed],
         concepts,
         scores,
         values,
         calibrated.finds,
         thresholds[0],
-        decisions,
-        predicted,
+        decisions[:n_listed],
+        predicted[:n_listed],
         metrics,
         calibrated.urls,
     )

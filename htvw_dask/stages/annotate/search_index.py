@@ -21,5 +21,5 @@ def index_for_search(run: OpenedRun, graphs: Mapping[str, StoredGraph]) -> str:
             "projection": run.name(graphs[name].projection) if name in graphs else "",
             "matrix": matrix.as_json(),
         }
-    arrays = {"items": items.of_row[items.of_row >= 0]}
+    arrays = {"items": items.of_row[run.index.scored_rows()]}
     return run.name(run.put(run.url("search", arrays, features), arrays, {"features": features}))

@@ -1,7 +1,7 @@
 """One vector a photo for each pixel feature, through `map_blocks` over batches of photos."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from htvw_dask.model.features.base import PixelFeature
 from htvw_dask.model.features.gist import SignatureBytes
 from htvw_dask.model.index import SIGNATURE
 from htvw_dask.model.run import OpenedRun
+from htvw_dask.packed import Digests
 from htvw_dask.settings.schema import Images
 from htvw_dask.stages.catalog import Catalog
 from htvw_dask.stages.copies import Copies
@@ -53,9 +54,14 @@ class PixelVectors:
             source = run.name(vocabulary or descriptors_url(run, describer))
             folder = run.url("vectors", source, *feature.encoding_identity())
             targets[name] = Target(folder, feature, describer, vocabulary)
-        return cls(
-            targets, {name: BatchIndex(target.folder, catalog.digests) for name, target in targets.items()}
-        )
+        return cls(targets, {}).of(catalog.digests)
+
+    def of(self, digests: Digests) -> Self:
+        """Look up other photos."""
+        return replace(self, stored={name: BatchIndex(t.folder, digests) for name, t in self.targets.items()})
+
+    def vocabularies(self) -> dict[str, str]:
+        return {name: target.vocabulary for name, target in self.targets.items() if target.vocabulary}
 
     def wanted(self) -> dict[Describer, Array]:
         """For each describer, mark the photos that some feature still needs it of."""

@@ -8,7 +8,7 @@ piece for every block of the matrix, and the third joins the pieces. No pass rea
 import hashlib
 from binascii import hexlify
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from htvw_dask.collection.vectors import VectorFile
 from htvw_dask.errors import HtvwError
 from htvw_dask.model.features.user_vectors import NO_VECTOR, UserVectors, read_unit, reason_for
 from htvw_dask.model.run import OpenedRun, block_url
+from htvw_dask.simd.half import to_half
 from htvw_dask.storage import files, store, writing
 from htvw_dask.storage.matrix import Matrix, write_block
 
-_HASH_BYTES = 16
+_HASH_BYTES, N_COMPARED = 16, 64
 
 
 @dataclass
@@ -32,6 +33,20 @@ class MatchedVectors:
     numbers: Array  # in the file
     hashes: Array  # uint8 (n_rows, _HASH_BYTES)
     faults: Array
+    #: The vectors of gone photos, whose numbers follow the file's.
+    kept: Array = field(default_factory=lambda: np.empty((0, 0), np.float16))
+
+    def continues(self, earlier: Matrix) -> bool:
+        """Tell whether the file still has any of the first vectors of a matrix, and so is of its space."""
+        hashes = _hashes(to_half(earlier.take(np.arange(min(earlier.n_rows, N_COMPARED)))))
+        return bool(np.isin(hashes.view(f"V{_HASH_BYTES}"), self.hashes.view(f"V{_HASH_BYTES}")).any())
+
+    def extended(self, vectors: Array) -> "MatchedVectors":
+        numbers, faults = self.file.n_rows + np.arange(len(vectors)), np.zeros(len(vectors), np.uint8)
+        hashes = np.vstack([self.hashes, _hashes(kept := to_half(vectors))])
+        return MatchedVectors(
+            self.file, np.append(self.numbers, numbers), hashes, np.append(self.faults, faults), kept
+        )
 
 
 def _hashes(vectors: Array) -> Array:
@@ -92,8 +107,10 @@ def _join(
     url: str, rows: range, order: str, dealt: Sequence[tuple[str, range]], block_rows: int, n_dims: int
 ) -> None:
     piece = str(rows.start // block_rows)
-    numbers = store.read(order, ["numbers"])["numbers"][rows.start : rows.stop]
+    wanted = store.read(order, ["numbers", "kept"])
+    numbers, n_in_file = wanted["numbers"][rows.start : rows.stop], dealt[-1][1].stop
     block = np.empty((len(rows), n_dims), np.float16)
+    block[numbers >= n_in_file] = wanted["kept"][numbers[numbers >= n_in_file] - n_in_file]
     for source, held in dealt:
         if (at := (numbers >= held.start) & (numbers < held.stop)).any():
             block[at] = store.read(source, [piece])[piece]
@@ -103,6 +120,7 @@ def _join(
 def user_matrix(run: OpenedRun, matched: MatchedVectors, item_rows: Array) -> Matrix:
     """`item_rows` names a row of the collection for each item."""
     file, order = matched.file, {"numbers": matched.numbers[item_rows], "hashes": matched.hashes[item_rows]}
+    order["kept"] = matched.kept.reshape(-1, file.n_dims)
     folder = run.url("vectors", "own", order["hashes"])
     blocks = _blocks(run, folder, len(item_rows), file.n_dims)
     block_rows = len(blocks[0][1])

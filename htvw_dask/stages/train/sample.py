@@ -7,7 +7,6 @@ import numpy as np
 from htvw_dask.arrays import UNKNOWN, Array
 from htvw_dask.collection.rows import fold
 from htvw_dask.learning.folds import merge_groups, near_duplicate_groups
-from htvw_dask.model.index import SIGNATURE
 from htvw_dask.model.run import OpenedRun
 from htvw_dask.stages.train.rows import TrainingRows
 from htvw_dask.text.names import named_in
@@ -16,15 +15,8 @@ from htvw_dask.text.names import named_in
 MAX_BURST = 50
 
 
-def signatures_of(run: OpenedRun, items: Array) -> Array:
-    signatures = np.empty(len(items), np.uint64)
-    for at, piece in run.index.matrices[SIGNATURE].pieces(items):
-        signatures[at] = piece.astype(np.uint8).view(np.uint64).ravel()
-    return signatures
-
-
 def near_duplicates(run: OpenedRun, items: Array) -> Array:
-    return near_duplicate_groups(signatures_of(run, items))
+    return near_duplicate_groups(run.index.signatures(items))
 
 
 def sample_rows(run: OpenedRun) -> TrainingRows:
