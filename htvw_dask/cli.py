@@ -280,7 +280,7 @@ def export(
     done = "cleared of predictions in" if remove else "exported to"
     print(f"{summary.written} photos {'would be ' * dry_run}{done} {out}")
     if summary.kept and format == "folders":
-        print(f"{summary.kept} left out: the photo is gone, or a file of yours has its name")
+        print(f"{summary.kept} left as they were: the photo is gone, or a file of yours has its name")
     elif summary.kept and merge:
         print(f"{summary.kept} left as they were: the sidecar is no XMP, or is behind a link")
     elif summary.kept:

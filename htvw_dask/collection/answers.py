@@ -59,7 +59,8 @@ class Answers:
         self.key = key
         #: The concepts that are not removed, by folded name.
         self.concepts: dict[str, Taught] = {}
-        self._former: dict[str, str] = {}  # the id of the last concept that gave up each folded name
+        #: The id of the last concept that gave up each name.
+        self.former_names: dict[str, str] = {}
         self._by_id: dict[str, Taught] = {}  # folded; a merged concept's id leads to the one that it joined
 
     @classmethod
@@ -98,7 +99,7 @@ class Answers:
         return concept
 
     def _rename(self, concept: Taught, name: str | None) -> None:
-        self._former[fold(concept.name)] = concept.id
+        self.former_names[concept.name] = concept.id
         concept.name, concept.is_removed = name or concept.name, name is None
         self._by_id |= {fold(concept.id): self._by_id.pop(fold(concept.id))}  # the last to change comes last
         self.concepts = {fold(each.name): each for each in self.every() if not each.is_removed}
@@ -121,7 +122,7 @@ class Answers:
                 concept.is_own = True
                 self._rename(concept, name)
             case Merge(into=into, sources=sources) if (other := self._with_id(into)) is not concept:
-                self._former[fold(concept.name)], said = other.id, concept.photos.items()
+                self.former_names[concept.name], said = other.id, concept.photos.items()
                 other.photos |= {at: answer for at, answer in said if answer.value or at not in other.photos}
                 other.sources, other.is_own = other.sources.union(sources), True
                 other.wishes = concept.wishes | other.wishes
@@ -171,7 +172,7 @@ class Answers:
 
     def successor(self, name: str) -> str | None:
         """Translate a name in an earlier result. None if its concept was removed."""
-        return self.name_of(self._former[key]) if (key := fold(name)) in self._former else name
+        return self.name_of(self.former_names[name]) if name in self.former_names else name
 
     @property
     def own_names(self) -> list[str]:

@@ -3,6 +3,7 @@
 import errno
 import io
 import struct
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -12,13 +13,20 @@ from htvw_dask.collection.listing import is_raw
 from htvw_dask.images.decoding import open_picture
 from htvw_dask.storage import files
 
-_IPTC_KEYWORDS = (2, 25)
+_TAGS, _IPTC_KEYWORDS = ExifTags.Base, (2, 25)
+#: XMP properties, each with the IPTC record and the EXIF tag that say the same.
+_OLDER = {
+    "xmp:Rating": ((0, 0), _TAGS.Rating),
+    "dc:creator": ((2, 80), _TAGS.Artist),
+    "dc:rights": ((2, 116), _TAGS.Copyright),
+    "dc:description": ((2, 120), _TAGS.ImageDescription),
+}
 
 
 class Embedded(NamedTuple):
     packet: bytes = b""  # its XMP
     older_keywords: frozenset[str] = frozenset()  # IPTC's and Windows'
-    older_rating: int | None = None  # EXIF's
+    older_fields: Mapping[str, str] = {}  # IPTC's and EXIF's, by the name of their XMP property
 
 
 def _in_raw(stream: IO[bytes]) -> Embedded:
@@ -26,7 +34,7 @@ def _in_raw(stream: IO[bytes]) -> Embedded:
     tags = Image.Exif()
     try:
         tags.load_from_fp(stream)
-        return Embedded(bytes(tags.get(ExifTags.Base.XMLPacket, b"")))
+        return Embedded(bytes(tags.get(_TAGS.XMLPacket, b"")))
     except (SyntaxError, ValueError, TypeError, OverflowError, struct.error):
         return Embedded()
 
@@ -47,21 +55,36 @@ def read_embedded(location: str) -> Embedded:
             if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
                 raise
             raise ValueError(location) from error
-        rating = None
-        with suppress(SyntaxError, OSError, TypeError, ValueError):
-            rating = int(image.getexif().get(ExifTags.Base.Rating))  # type: ignore[arg-type]
-        return Embedded(image.info.get("xmp") or b"", frozenset(filter(None, _older_keywords(image))), rating)
+        iptc = _iptc(image)
+        keywords = frozenset(filter(None, [*iptc.get(_IPTC_KEYWORDS, ()), _exif(image, _TAGS.XPKeywords)]))
+        older = {
+            name: [*iptc.get(record, ()), _exif(image, tag)][0] for name, (record, tag) in _OLDER.items()
+        }
+        return Embedded(image.info.get("xmp") or b"", keywords, {name: v for name, v in older.items() if v})
 
 
-def _older_keywords(image: ImageFile.ImageFile) -> set[str]:
-    names = set()
+def _as_text(value: bytes) -> str:
+    """IPTC and EXIF are UTF-8 or Latin-1, and often do not say which."""
+    return value.decode("cp1252", "replace") if "\ufffd" in (text := value.decode(errors="replace")) else text
+
+
+def _iptc(image: ImageFile.ImageFile) -> dict[tuple[int, int], list[str]]:
     with suppress(SyntaxError, OSError, TypeError):
-        iptc = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_KEYWORDS) or []
-        for value in [iptc] if isinstance(iptc, bytes) else filter(None, iptc):
-            # IPTC is UTF-8 or Latin-1, and often does not say which.
-            name = value.decode(errors="replace")
-            names.add(value.decode("cp1252", "replace") if "\ufffd" in name else name)
-    with suppress(SyntaxError, OSError, TypeError):
-        windows = image.getexif().get(ExifTags.Base.XPKeywords, b"")
-        names.add(bytes(windows).decode("utf-16-le", "replace").rstrip("\0"))
-    return names
+        return {
+            record: [
+                _as_text(value) for value in ([values] if isinstance(values, bytes) else values) if value
+            ]
+            for record, values in (IptcImagePlugin.getiptcinfo(image) or {}).items()
+            if values
+        }
+    return {}
+
+
+def _exif(image: ImageFile.ImageFile, tag: int) -> str:
+    with suppress(SyntaxError, OSError, TypeError, ValueError):
+        if not (value := image.getexif().get(tag)):
+            return ""
+        if tag == _TAGS.XPKeywords:
+            return bytes(value).decode("utf-16-le", "replace").rstrip("\0")
+        return _as_text(str(value).encode("latin-1")).strip("\0 ")
+    return ""

@@ -17,7 +17,7 @@ MANY_KEYWORDS = 30
 
 
 def sidecar_names(photo: str) -> list[str]:
-    """Return the names under which photo managers look for a photo's sidecar. We write the first."""
+    """Return the names under which photo managers look for a photo's sidecar."""
     return [base + suffix for base in (photo, posixpath.splitext(photo)[0]) for suffix in (".xmp", ".XMP")]
 
 

@@ -12,6 +12,8 @@ NAMESPACES = {
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
+    "acdsee": "http://ns.acdsee.com/iptc/1.0/",
+    "darktable": "http://darktable.sf.net/",
     "htvw": "urn:htvw:xmp:1.0/",
 }
 TREES = {"lr:hierarchicalSubject": "|", "digiKam:TagsList": "/"}
@@ -20,7 +22,10 @@ _MAX_DEPTH = 32
 
 @dataclass
 class Keywords:
-    """The keywords in one file, and those among them that an export marked as given or predicted."""
+    """The keywords in one file, and those among them that an export marked as given or predicted.
+
+    A prediction that the person has since filed in their own tree is theirs.
+    """
 
     names: set[str] = field(default_factory=set)
     given: set[str] = field(default_factory=set)
@@ -42,7 +47,7 @@ def parse(packet: bytes) -> Keywords:
         return {item.text for item in root.iterfind(f".//{name}//rdf:li", NAMESPACES) if item.text}
 
     found = Keywords(items("dc:subject"), items("htvw:Given"), items("htvw:Predicted"))
-    flat = set(found.names)
+    flat, filed = set(found.names), set()
     for tree, separator in TREES.items():
         # digiKam's tree repeats Lightroom's, in which a keyword may hold a slash.
         for branch in items(tree) - {separator.join(parts) for parts in found.branches}:
@@ -52,4 +57,7 @@ def parse(packet: bytes) -> Keywords:
             elif branch not in flat and not branch.startswith(ANSWERED_PARENT + separator):
                 found.names.add(branch.rpartition(separator)[2])
                 found.branches.add(tuple(branch.split(separator)[-_MAX_DEPTH:]))
+        if tree in items("htvw:Trees"):  # a keyword that was dragged out of our parent, to the top
+            filed |= {name for name in items(tree) if PREDICTED_PARENT + separator + name not in items(tree)}
+    found.predicted -= filed | {branch[-1] for branch in found.branches if branch[1:]}
     return found

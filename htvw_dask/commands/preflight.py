@@ -87,12 +87,16 @@ def _with_new_concepts(rows: RowTable, names: Mapping[str, str]) -> RowTable:
 
 
 def _judged(
-    found: Collection, tables: Sequence[str], settings: Settings, journal: Journal, hashes: Hashes | None
-) -> RowTable:
+    found: Collection, tables: Sequence[str], settings: Settings, hashes: Hashes | None
+) -> Collection:
     found = apply_judgements(found, tables, exclusive=settings.labels.exclusive, hashes=hashes)
+    return replace(found, rows=_with_new_concepts(RowTable.of(found.rows), settings.descriptions))
+
+
+def _noticed(found: Collection, journal: Journal) -> RowTable:
     for text in found.notices:
         journal.notice(text)
-    return _with_new_concepts(RowTable.of(found.rows), settings.descriptions)
+    return RowTable.of(found.rows)
 
 
 class Inputs(NamedTuple):
@@ -122,8 +126,6 @@ def read_inputs(
             raise InputError(f"a concept's name has no ; or |, and no stray spaces, got {name!r}")
     source, folder = files.absolute(collection), check_run_folder(out)
     _check_nothing_hidden(source, folder, journal)
-    by_picture = name_pictures(tables)
-    needs_labels = not (index_only or settings.descriptions or by_picture or AnswerLog(out).in_force())
     earlier = EarlierPhotos() if allow_missing else earlier_photos(folder, source)
     with earlier.expecting(source):
         found = read_collection(
@@ -137,12 +139,15 @@ def read_inputs(
     if reads_photos(settings):
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
-    relabel = partial(_judged, found, tables, settings, journal)
-    journal.tell(found.summary)
-    found = replace(found, rows=(rows := relabel(None)))
+    by_picture = name_pictures(tables)
+    needs_labels = not (index_only or settings.descriptions or by_picture or AnswerLog(out).in_force())
+    judged = partial(_judged, found, tables, settings)
+    rows = RowTable.of((found := judged(None)).rows)
     training_rows = rows.stated[~rows.is_test]
     if found.why_no_labels and needs_labels and not any(row.positives for row in training_rows):
         raise InputError(found.why_no_labels)
+    journal.tell(found.summary)
+    _noticed(found, journal)
     if needs_labels:
         trainable(training_rows, settings)
     if all(map(settings.needs_tags, settings.features)) and not any(rows.tags[~rows.is_test]):
@@ -153,4 +158,4 @@ def read_inputs(
     for wanted in dict.fromkeys(wanted_models(settings).values()):
         network.pin(wanted)
     checks: list[Check] = [earlier.check, check_labelled] if needs_labels else [earlier.check]
-    return Inputs(found, checks, relabel if by_picture else None)
+    return Inputs(found, checks, (lambda hashes: _noticed(judged(hashes), journal)) if by_picture else None)

@@ -6,17 +6,22 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from urllib.parse import quote
 
+from htvw_dask.collection.answers import Answers
 from htvw_dask.collection.embedded import read_embedded
 from htvw_dask.collection.keywords import sidecar_names
+from htvw_dask.collection.listing import is_photo, is_raw, raw_twins
 from htvw_dask.errors import InputError
 from htvw_dask.exports.labels import read_labels
 from htvw_dask.exports.places import read_places
 from htvw_dask.exports.summary import ExportSummary
 from htvw_dask.exports.tables import read_concepts
-from htvw_dask.exports.xmp_editing import MERGED, WHOLE, Labels, Packet, is_untouched
+from htvw_dask.exports.xmp_editing import Labels, content, packet_of, put_in, take_out
+from htvw_dask.exports.xmp_packet import MERGED, WHOLE, Packet, is_untouched
 from htvw_dask.storage import files, writing
+from htvw_dask.storage.answer_log import AnswerLog
 
 
 def export(
@@ -30,7 +35,7 @@ def export(
         (path, location, Labels(*(names.get((path, source), ()) for source in Labels._fields)))
         for path, location in read_places(run).items()
     ]
-    concepts = () if remove else read_concepts(run)
+    concepts = () if remove else [*read_concepts(run), *Answers.replay(AnswerLog(run)).former_names]
     return export_xmp(out, entries, concepts, merge=merge, remove=remove, dry_run=dry_run)
 
 
@@ -52,28 +57,66 @@ def export_xmp(
     if files.is_file(out):
         raise InputError(f"{out} is a file; XMP sidecars need a folder")
     # Two photos may share a.xmp, as a raw file and its JPEG do.
-    sharing, written, kept = defaultdict(list), 0, 0
+    sharing, twins_in = defaultdict(list), cache(_twins_in)
     for path, location, labels in entries:
-        names = sidecar_names(files.unpacked(files.join(out, _mirrored(out, path, location))))
-        sharing[next(filter(writing.is_taken, names), names[0])].append((location, labels))
+        folder, _, name = location.rpartition("/")
+        raw = name if is_raw(name) else twins_in(folder).get(name, "")
+        place = files.unpacked(files.join(out, _mirrored(out, path, location)))
+        for target in _targets(out, place, raw):
+            sharing[target].append((path, location, labels))
+    written, kept = set[str](), set[str]()
     for target, photos in sharing.items():
         labels = Labels(
-            *([name for _, each in photos for name in each[n]] for n in range(len(Labels._fields)))
+            *([name for *_, each in photos for name in each[n]] for n in range(len(Labels._fields)))
         )
-        n_wanted = sum(any(each) for _, each in photos)
+        wanted = [path for path, _, each in photos if any(each)]
         try:
             old = _read(out, target)
             is_ours = old is None or is_untouched(old)
             if not (is_ours or merge or remove):
                 raise InputError("it is somebody else's")
-            new = _fresh(photos[0][0], labels) if is_ours and not remove else _edited(old, labels, concepts)
+            photo = photos[0][1]
+            new = (
+                _fresh(photo, labels, concepts)
+                if is_ours and not remove
+                else _edited(old, photo, labels, concepts)
+            )
         except (InputError, PermissionError):
-            kept += n_wanted
+            kept.update(wanted)
             continue
-        written += len(photos) * (new != old) if remove else n_wanted
+        written.update([path for path, _, _ in photos if new != old] if remove else wanted)
         if new != old and not dry_run:
             _replace(target, old, new)
-    return ExportSummary(written, kept)
+    return ExportSummary(len(written - kept), len(kept))
+
+
+def _twins_in(folder: str) -> dict[str, str]:
+    """Give the name of the raw file beside each JPEG of a folder that has one."""
+    with suppress(OSError, InputError):
+        names = [] if files.is_web(folder) else list(filter(is_photo, files.children(folder or "/")))
+        return {developed: raw for raw, developed in raw_twins(names).items()}
+    return {}
+
+
+def _targets(out: str, photo: str, raw: str) -> list[str]:
+    """Choose the sidecars for a photo's place. `raw` names it, if it is a raw file, or its raw twin.
+
+    Lightroom reads only b.xmp for b.CR2. But digiKam prefers that to b.CR2.xmp, and Immich and darktable
+    prefer the other, so neither is made beside one that another program wrote.
+    """
+    own = [name for name in sidecar_names(photo) if writing.is_taken(name)][:1]
+    if not raw:
+        return own or sidecar_names(photo)[:1]
+    names = sidecar_names(f"{photo.rpartition('/')[0]}/{raw}")
+    taken = [
+        *own,
+        *(name for pair in (names[:2], names[2:]) for name in list(filter(writing.is_taken, pair))[:1]),
+    ]
+    new = [] if own or is_raw(photo) else sidecar_names(photo)[:1]
+    with suppress(InputError, PermissionError):
+        if all(is_untouched(_read(out, name) or b"") for name in taken):
+            new.append(names[2])
+    return list(dict.fromkeys([*taken, *new]))
 
 
 def _read(out: str, target: str) -> bytes | None:
@@ -84,24 +127,29 @@ def _read(out: str, target: str) -> bytes | None:
     return files.read_bytes(target) if files.exists(target) else None
 
 
-def _fresh(photo: str, labels: Labels) -> bytes | None:
-    if not any(labels):
-        return None
+def _inside(photo: str, concepts: Collection[str]) -> Packet:
+    """Read what a photo holds itself, less any keywords of ours that were embedded in it."""
     packet = Packet()
     with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        packet = Packet.from_photo(read_embedded(photo))
-    packet.take_out()
-    packet.put_in(labels)
+        packet = packet_of(read_embedded(photo))
+    take_out(packet, concepts)
+    return packet
+
+
+def _fresh(photo: str, labels: Labels, concepts: Collection[str]) -> bytes | None:
+    if not any(labels):
+        return None
+    put_in(packet := _inside(photo, concepts), labels)
     return packet.as_bytes(WHOLE)
 
 
-def _edited(old: bytes | None, labels: Labels, concepts: Collection[str]) -> bytes | None:
+def _edited(old: bytes | None, photo: str, labels: Labels, concepts: Collection[str]) -> bytes | None:
     if old is None:
         return None
-    before = (packet := Packet(old)).content()
-    packet.take_out(concepts)
-    packet.put_in(labels)
-    return old if packet.content() == before else packet.as_bytes(WHOLE if is_untouched(old) else MERGED)
+    before = content(packet := Packet(old))
+    take_out(packet, concepts)
+    put_in(packet, labels, _inside(photo, concepts) if any(labels) else None)
+    return old if content(packet) == before else packet.as_bytes(WHOLE if is_untouched(old) else MERGED)
 
 
 def _replace(target: str, old: bytes | None, new: bytes | None) -> None:

@@ -66,7 +66,8 @@ def read_scores(location: str, *, gaps: bool = False) -> tuple[list[str], list[s
     """Paths, concepts and float64 scores (n_paths, n_concepts), from a file or a folder with scores.csv.
 
     A column without any number, such as somebody's remarks, is no concept. With `gaps`, an empty cell is NaN,
-    as `predict --only-new` leaves it for a photo that was gone before its concept came.
+    as `predict --only-new` leaves it for a photo that was gone before its concept came, and
+    there may be no concept.
     """
     sheet = open_table(location, "scores.csv")
     first = [fold(name) for name in sheet.header].index("path")  # A concept may be named "path" too.
@@ -94,7 +95,7 @@ def read_scores(location: str, *, gaps: bool = False) -> tuple[list[str], list[s
         if column in faults:
             number, cell = faults[column]
             raise sheet.error(number, f"the score of {sheet.header[column]!r} must be a number, got {cell!r}")
-    if (not concepts and len(sheet.header) > 1) or len(set(map(fold, concepts))) < len(concepts):
+    if not (concepts or gaps) or len(set(map(fold, concepts))) < len(concepts):
         raise InputError(
             f"{sheet.location}: scores need one column of numbers for each concept, got {sheet.header}"
         )

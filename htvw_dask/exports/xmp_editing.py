@@ -1,28 +1,31 @@
-"""Put our keywords into an XMP packet, and take them out again. All else in the packet stays.
+"""Put our keywords into an XMP packet, and take them out again.
 
 Every keyword stands in dc:subject, where photo managers look. Those that we added are marked twice: in our
 own namespace, and as children of a parent in the keyword trees, which outlive a manager that drops
 namespaces that it does not know. A keyword that the packet has already is never marked, and so never removed.
 """
 
-import hashlib
-import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
-
-from lxml import etree
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from htvw_dask.collection.embedded import Embedded
 from htvw_dask.collection.rows import fold
-from htvw_dask.collection.xmp import ANSWERED_PARENT, NAMESPACES, PREDICTED_PARENT, TREES, parse, unpadded
-from htvw_dask.errors import InputError
+from htvw_dask.collection.xmp import ANSWERED_PARENT, PREDICTED_PARENT, TREES
+from htvw_dask.exports.xmp_packet import Packet
 
-#: The digest of a whole file of ours, and of somebody's file as a merge left it.
-WHOLE, MERGED = "Digest", "MergeDigest"
-_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-_EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
-<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="htvw"><rdf:RDF xmlns:rdf="{NAMESPACES["rdf"]}"/></x:xmpmeta>
-<?xpacket end="w"?>""".encode()
+_LIGHTROOMS, _DIGIKAMS = TREES
+#: Refused lists what the person has deleted, as KIND|NAME. Trees names the trees that we wrote into.
+_LISTS = (
+    "dc:subject",
+    *TREES,
+    *(f"htvw:{name}" for name in ("Given", "Predicted", "Answered", "Refused", "Trees")),
+)
+#: What darktable forgets of a photo as soon as it has a sidecar. Dates and edits must not be repeated there:
+#: Immich would prefer the dates to EXIF's, and darktable would apply the edits a second time.
+_HIDDEN = (
+    *("xmp:Rating", "xmp:Label", "darktable:colorlabels", "acdsee:notes"),
+    *("dc:title", "dc:description", "dc:creator", "dc:rights", "dc:publisher"),
+)
 
 
 class Labels(NamedTuple):
@@ -31,154 +34,115 @@ class Labels(NamedTuple):
     answered: Sequence[str] = ()
 
 
-def _tag(name: str) -> str:
-    prefix, _, local = name.partition(":")
-    return f"{{{NAMESPACES[prefix]}}}{local}"
-
-
-class Packet:
-    def __init__(self, data: bytes = _EMPTY) -> None:
-        """Raises InputError for what is no XMP, or declares entities."""
-        parse(data)
-        try:
-            self._root = etree.fromstring(unpadded(data).lstrip(), etree.XMLParser(resolve_entities=False))
-            self._rdf = next(self._root.iter(_tag("rdf:RDF")))
-        except (etree.XMLSyntaxError, StopIteration) as error:
-            raise InputError("it is no XMP") from error
-
-    @classmethod
-    def from_photo(cls, inside: Embedded) -> "Packet":
-        """Start a sidecar from what its photo holds, since it will hide that from many programs."""
-        packet = cls(inside.packet or _EMPTY)
-        if not packet._values("dc:subject"):
-            packet._add(
-                "dc:subject",
-                sorted(name.strip() for text in inside.older_keywords for name in text.split(";")),
-            )
-        has_rating = packet._rdf.xpath("*/xmp:Rating | */@xmp:Rating", namespaces=NAMESPACES)
-        if inside.older_rating and not has_rating:
-            packet._new_property("xmp:Rating").text = str(inside.older_rating)
-        return packet
-
-    def _properties(self, name: str) -> list[Any]:
-        return list(self._rdf.findall(f"*/{_tag(name)}"))
-
-    def _items(self, name: str) -> list[Any]:
-        return [item for found in self._properties(name) for item in found.iter(_tag("rdf:li"))]
-
-    def _values(self, name: str) -> list[str]:
-        return [item.text or "" for item in self._items(name)]
-
-    def _new_property(self, name: str) -> Any:
-        """Each gets a description of its own, which XMP allows if they are all about the same thing."""
-        about = next(iter(self._rdf.xpath("*/@rdf:about", namespaces=NAMESPACES)), "")
-        prefix = name.partition(":")[0]
-        description = etree.SubElement(
-            self._rdf, _tag("rdf:Description"), {_tag("rdf:about"): about}, {prefix: NAMESPACES[prefix]}
+def packet_of(inside: Embedded) -> Packet:
+    """Start a sidecar from those of its photo's meta data that it would otherwise hide."""
+    packet = Packet(inside.packet) if inside.packet else Packet()
+    packet.keep_only([*_LISTS, *_HIDDEN])
+    if not packet.values("dc:subject"):
+        packet.add(
+            "dc:subject", sorted(name.strip() for text in inside.older_keywords for name in text.split(";"))
         )
-        description.tail = "\n"
-        return etree.SubElement(description, _tag(name))
+    for name, value in inside.older_fields.items():
+        packet.set_default(name, value)
+    return packet
 
-    def _add(self, name: str, values: Iterable[str]) -> None:
-        present = set(self._values(name))
-        if not (
-            new := [
-                value
-                for value in dict.fromkeys(_NOT_XML.sub("�", v) for v in values)
-                if value and value not in present
-            ]
-        ):
-            return
-        found = next(iter(self._properties(name)), None)
-        found = self._new_property(name) if found is None else found
-        if (container := found.find("*")) is None:
-            container = etree.SubElement(found, _tag("rdf:Seq" if name == "digiKam:TagsList" else "rdf:Bag"))
-            # Some programs write a single keyword as plain text, or as an attribute.
-            single = [
-                found.text or "",
-                *(each.attrib.pop(_tag(name), "") for each in self._rdf.iterfind("*")),
-            ]
-            found.text, new = None, [*filter(str.strip, single), *new]
-        for value in new:
-            etree.SubElement(container, _tag("rdf:li")).text = value
 
-    def _drop(self, name: str, values: Collection[str] | None = None) -> None:
-        """Remove some of a property's values, or all. What that leaves empty goes too."""
-        for node in (
-            [i for i in self._items(name) if i.text in values]
-            if values is not None
-            else self._properties(name)
-        ):
-            while (parent := node.getparent()) is not None:
-                parent.remove(node)
-                if parent is self._rdf or len(parent) or set(parent.attrib) - {_tag("rdf:about")}:
-                    break
-                node = parent
+def content(packet: Packet) -> list[list[str]]:
+    """Sum up all that our changes can touch."""
+    return [sorted(packet.values(name)) for name in _LISTS]
 
-    def _marked(self, parent: str, listed_in: str) -> set[str]:
-        branches = ((branch, parent + mark) for tree, mark in TREES.items() for branch in self._values(tree))
-        return {b.removeprefix(start) for b, start in branches if b.startswith(start)} | set(
-            self._values(listed_in)
+
+def _parts(packet: Packet, tree: str) -> set[str]:
+    return {part for branch in packet.values(tree) for part in (branch, *branch.split(TREES[tree]))}
+
+
+def _holds(packet: Packet, tree: str, name: str) -> bool:
+    return any(branch == name or branch.endswith(TREES[tree] + name) for branch in packet.values(tree))
+
+
+def _marked(packet: Packet, parent: str, listed_in: str) -> set[str]:
+    branches = ((branch, parent + mark) for tree, mark in TREES.items() for branch in packet.values(tree))
+    return {b.removeprefix(start) for b, start in branches if b.startswith(start)} | {
+        *packet.values(listed_in)
+    }
+
+
+def _unmark(packet: Packet, parent: str, listed_in: str, names: set[str]) -> None:
+    """Remove keywords of ours. One that a person has put into their own tree since then stays theirs."""
+    packet.drop(listed_in, names)
+    for tree, mark in TREES.items():
+        packet.drop(tree, {parent + mark + name for name in names})
+    packet.drop("dc:subject", {*names, parent}.difference(*(_parts(packet, tree) for tree in TREES)))
+
+
+def _note_refusals(packet: Packet) -> None:
+    """Each manager rewrites only some fields, so a keyword of ours that any of them lacks was deleted."""
+    trees = packet.values("htvw:Trees") or [tree for tree in TREES if packet.values(tree)]
+    for kind in "Predicted", "Given":
+        packet.add(
+            "htvw:Refused",
+            [
+                f"{kind}|{name}"
+                for name in packet.values(f"htvw:{kind}")
+                if name not in packet.values("dc:subject")
+                or not all(_holds(packet, tree, name) for tree in trees if tree in TREES)
+            ],
         )
 
-    def _unmark(self, parent: str, listed_in: str, names: set[str]) -> None:
-        """Remove keywords of ours. One that a person has put into their own tree since then stays theirs."""
-        self._drop(listed_in, names)
-        for tree, mark in TREES.items():
-            self._drop(tree, {parent + mark + name for name in names})
-        theirs = {
-            part for tree, mark in TREES.items() for b in self._values(tree) for part in (b, *b.split(mark))
-        }
-        self._drop("dc:subject", {*names, parent} - theirs)
 
-    def take_out(self, concepts: Collection[str] = ()) -> None:
-        """Remove all our predictions, and the labels that came from answers for these concepts."""
-        self._unmark(PREDICTED_PARENT, "htvw:Predicted", self._marked(PREDICTED_PARENT, "htvw:Predicted"))
-        answered = self._marked(ANSWERED_PARENT, "htvw:Answered") & set(concepts)
-        for name in ("htvw:Given", *TREES):
-            self._drop(name, answered)
-        self._unmark(ANSWERED_PARENT, "htvw:Answered", answered)
+def take_out(packet: Packet, concepts: Collection[str] = ()) -> None:
+    """Remove all our predictions, and the other labels that we added for these concepts."""
+    _note_refusals(packet)
+    _unmark(packet, PREDICTED_PARENT, "htvw:Predicted", _marked(packet, PREDICTED_PARENT, "htvw:Predicted"))
+    given = (_marked(packet, ANSWERED_PARENT, "htvw:Answered") | {*packet.values("htvw:Given")}) & {*concepts}
+    for name in ("htvw:Given", *TREES):
+        packet.drop(name, given)
+    _unmark(packet, ANSWERED_PARENT, "htvw:Answered", given)
+    if not packet.values("htvw:Given"):
+        packet.drop("htvw:Trees")
 
-    def put_in(self, labels: Labels) -> None:
-        leaves = (branch.rpartition(mark)[2] for tree, mark in TREES.items() for branch in self._values(tree))
-        present = set(map(fold, [*self._values("dc:subject"), *leaves]))
-        given, predicted, answered = (
-            [name for name in names if fold(name) not in present] for names in labels
-        )
-        given += answered
-        predicted = [name for name in predicted if name not in given]
+
+def _new_among(packet: Packet, labels: Labels) -> Labels:
+    leaves = (branch.rpartition(mark)[2] for tree, mark in TREES.items() for branch in packet.values(tree))
+    present, refused = set(map(fold, [*packet.values("dc:subject"), *leaves])), packet.values("htvw:Refused")
+    given, predicted, answered = (
+        [name for name in names if fold(name) not in present and f"Given|{name}" not in refused]
+        for names in labels
+    )
+    predicted = [
+        name for name in predicted if name not in given + answered and f"Predicted|{name}" not in refused
+    ]
+    return Labels(given, predicted, answered)
+
+
+def _inherit(packet: Packet, photo: Packet) -> None:
+    """Immich takes each list from the sidecar if that has it, else from the photo, and shows only one."""
+    if not any(map(packet.values, TREES)):
+        packet.add("dc:subject", photo.values("dc:subject"))
+    for tree in TREES:
+        if not packet.values(tree):
+            packet.add(tree, photo.values(tree))
+
+
+def put_in(packet: Packet, labels: Labels, photo: Packet | None = None) -> None:
+    """Add what is not there, and was never deleted there. `photo` has the keywords inside the photo."""
+    if photo and any(_new_among(packet, labels)):
+        _inherit(packet, photo)
+    if not any(new := _new_among(packet, labels)):
+        return
+    given, flat = [*new.given, *new.answered], packet.values("dc:subject")
+    # darktable does not keep digiKam's tree up to date, so that is not added beside Lightroom's.
+    trees = [_LIGHTROOMS] if packet.values(_LIGHTROOMS) and not packet.values(_DIGIKAMS) else list(TREES)
+    packet.add("dc:subject", [*given, *new.predicted])
+    for tree in trees:
+        marked = [PREDICTED_PARENT + TREES[tree] + name for name in new.predicted]
+        marked += [ANSWERED_PARENT + TREES[tree] + name for name in new.answered]
         # A manager that finds a tree may ignore dc:subject, so a new tree starts with what stands there.
-        flat = self._values("dc:subject") if given or predicted else []
-        existing = [tree for tree in TREES if self._values(tree)]
-        self._add("dc:subject", [*given, *predicted])
-        for tree, mark in TREES.items():
-            if existing and tree not in existing:
-                continue
-            marked = [PREDICTED_PARENT + mark + name for name in predicted]
-            marked += [ANSWERED_PARENT + mark + name for name in answered]
-            self._add(tree, [*(() if existing else flat), *given, *marked])
-        for name, values in (("Given", given), ("Predicted", predicted), ("Answered", answered)):
-            self._add(f"htvw:{name}", values)
-
-    def content(self) -> list[tuple[str, list[str]]]:
-        """Sum up all that our changes can touch."""
-        names = "dc:subject", *TREES, "htvw:Given", "htvw:Predicted", "htvw:Answered"
-        return [(name, sorted(self._values(name))) for name in names]
-
-    def as_bytes(self, digest: str) -> bytes:
-        """Write the packet with a `digest` of its own bytes, WHOLE or MERGED, which shows any later edit."""
-        for name in (WHOLE, MERGED):
-            self._drop(f"htvw:{name}")
-        self._new_property(f"htvw:{digest}").text = "0"
-        text = etree.tostring(self._root.getroottree(), encoding="utf-8", xml_declaration=False)
-        return _signed(text + b"\n", digest)
-
-
-def _signed(data: bytes, digest: str) -> bytes:
-    place = re.compile(b"(?<=<htvw:%s>)[0-9a-f]*" % digest.encode())
-    return place.sub(hashlib.sha256(place.sub(b"", data)).hexdigest().encode(), data)
-
-
-def is_untouched(data: bytes, digest: str = WHOLE) -> bool:
-    """Tell whether `as_bytes` wrote exactly these bytes."""
-    return f"<htvw:{digest}>".encode() in data and data == _signed(data, digest)
+        packet.add(tree, [*(() if packet.values(tree) else flat), *given, *marked])
+    for name, values in (
+        ("Given", given),
+        ("Predicted", new.predicted),
+        ("Answered", new.answered),
+        ("Trees", trees),
+    ):
+        packet.add(f"htvw:{name}", values)

@@ -16,7 +16,8 @@ from htvw_dask.errors import InputError
 from htvw_dask.exports import sidecars
 from htvw_dask.exports.imageclef import export_imageclef
 from htvw_dask.exports.sidecars import export_xmp
-from htvw_dask.exports.xmp_editing import WHOLE, Labels, Packet
+from htvw_dask.exports.xmp_editing import Labels, put_in
+from htvw_dask.exports.xmp_packet import WHOLE, Packet
 from htvw_dask.storage import writing
 
 
@@ -34,7 +35,7 @@ def photo(folder, name):
 
 
 def sidecar(*given):
-    (packet := Packet()).put_in(Labels(given))
+    put_in(packet := Packet(), Labels(given))
     return packet.as_bytes(WHOLE)
 
 

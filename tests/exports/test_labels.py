@@ -6,7 +6,9 @@ from tests import small
 
 def test_save_renews_a_table_that_a_spreadsheet_saved_and_keeps_that_version(rerun):
     table, review = rerun / "labels.csv", htvw_dask.open_run(rerun)
-    find = next(row for row in small.read_rows(table) if row["source"] == "predicted")
+    find = {"path": review.ask("lake", 1)[0], "concept": "lake"}
+    review.answer(find["path"], "lake", True)
+    review.save()
     table.write_bytes(resaved := b"\xef\xbb\xbf" + table.read_bytes().replace(b"\n", b"\r\n"))
     review.answer(find["path"], find["concept"], False)
     notices = review.save().notices

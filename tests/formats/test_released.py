@@ -12,8 +12,10 @@ from PIL import Image
 
 import htvw_dask
 from htvw_dask import cli
+from htvw_dask.images.photos import digest_of
 from htvw_dask.model.description import FORMAT_VERSION
 from tests import small
+from tests.commands.test_lasting import with_comment
 from tests.images.test_cameras import GBR
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -78,6 +80,35 @@ def test_an_old_store_is_reused_and_every_output_keeps_its_fields(tmp_path, monk
         assert before <= after
     assert htvw_dask.export("run", "run.txt", format="imageclef").written == 16
     assert htvw_dask.export("run", "sidecars", format="xmp").kept == 0
+
+
+@pytest.mark.usefixtures("toy")
+def test_answers_of_version_1_find_photos_that_were_rewritten_before_the_upgrade(
+    tmp_path, monkeypatch, version
+):
+    unpack(version, "-store", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    settings = json.loads(Path("run/run.json").read_text())["settings"]
+    paths = [row["path"] for row in small.read_rows("collection/collection.csv") if row["split"] != "test"][
+        :2
+    ]
+    said = [
+        {"do": "answer", "photo": digest_of(Path("collection", path).read_bytes()), "path": path}
+        | {"concept": "mine", "value": True}
+        for path in paths
+    ]
+    small.plant(
+        "run/answers/00000001-0123abcd.json", json.dumps({"htvw_answers": 1, "changes": said}).encode()
+    )
+    if version == 1:  # which kept no index
+        small.run("collection/collection.csv", "run", config=settings)
+    for path in paths:
+        with_comment(f"collection/{path}")
+        assert (
+            "answers from reviews: 2"
+            in small.run("collection/collection.csv", "run", config=settings).notices
+        )
+    assert [row["path"] for row in small.read_rows("run/labels.csv") if row["source"] == "answered"] == paths
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import htvw_dask
@@ -13,6 +15,7 @@ from htvw_dask.commands.upkeep import clean
 from htvw_dask.exports.tables import read_annotations
 from htvw_dask.storage.answer_log import AnswerLog
 from tests import small
+from tests.review.conftest import make_archive
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -88,3 +91,19 @@ def test_a_folder_of_format_1_can_be_reviewed_where_it_was_made(tmp_path, monkey
         run.answer(path := run.ask("lake", 1)[0], "lake", True)
         run.save()
     assert "lake" in labels("run")[path]
+
+
+@pytest.mark.parametrize("is_embedded_anew", [False, True])
+def test_own_vectors_of_gone_photos_teach_while_the_others_stay(tmp_path, is_embedded_anew):
+    table, config, truth = make_archive(tmp_path)
+    small.run(table, folder := tmp_path / "run", config=config)
+    run, owls = htvw_dask.open_run(folder), [path for path, kind in truth.items() if kind == "owl"][1:5]
+    for path in owls:
+        run.answer(path, "owl", True)
+    before, rows = set(run.found("owl")) - set(owls), small.read_rows(table)
+    assert before
+    stay, vectors = [row["path"] not in owls for row in rows], np.load(tmp_path / "vectors.npy")
+    np.save(tmp_path / "vectors.npy", vectors[stay, :: -1 if is_embedded_anew else 1])
+    result = small.run(small.write_rows(table, list(compress(rows, stay))), folder, config=config)
+    assert ("owl" in result.concepts) != is_embedded_anew
+    assert set(run.found("owl")) == (set() if is_embedded_anew else before)

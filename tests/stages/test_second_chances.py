@@ -1,6 +1,9 @@
 """A photo that was skipped for a fault that can pass is tried again by the next run."""
 
+import io
+
 import pytest
+from PIL import Image
 
 from htvw_dask.errors import HUNG, PhotoError
 from htvw_dask.execution.tasks import PhotoFile
@@ -35,7 +38,8 @@ def test_only_a_lasting_fault_is_remembered(rows, rerun, tmp_path, monkeypatch, 
         return decode(data, **options)
 
     for name in "bad", "good":
-        (tmp_path / f"{name}.jpg").write_bytes((tmp_path / "photos/001.jpg").read_bytes() + name.encode())
+        Image.open(tmp_path / "photos/001.jpg").save(stream := io.BytesIO(), "JPEG", optimize=name == "bad")
+        (tmp_path / f"{name}.jpg").write_bytes(stream.getvalue() + name.encode())
         rows.append(rows[0] | {"path": f"{name}.jpg", "split": "test"})
     table = small.write_rows(tmp_path / "table.csv", rows)
     with monkeypatch.context() as patch:

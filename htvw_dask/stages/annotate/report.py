@@ -93,7 +93,7 @@ def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
             judged[name].append(number)
     return _Rows(
         annotated,
-        of_item[run.index.items.of_row[annotated.numbers]],
+        np.unique(of_item[run.index.items.of_row[annotated.numbers]], return_inverse=True)[1],
         rows.is_test,
         trained,
         training.labels[place[trained]],
