@@ -12,6 +12,7 @@ import typer
 
 from htvw_dask.commands.summaries import print_evaluation, print_json, print_matches, summarise
 from htvw_dask.errors import HtvwError, InputError
+from htvw_dask.redaction import redact
 
 app = typer.Typer(
     help="Learn your own concepts from labelled photos, and annotate the rest.",
@@ -278,7 +279,7 @@ def export(
         run, out, format=format, merge=merge, remove=remove, copy=copy, dry_run=dry_run
     )
     done = "cleared of predictions in" if remove else "exported to"
-    print(f"{summary.written} photos {'would be ' * dry_run}{done} {out}")
+    print(f"{summary.written} photos {'would be ' * dry_run}{done} {redact(out)}")
     if summary.kept and format == "folders":
         print(f"{summary.kept} left as they were: the photo is gone, or a file of yours has its name")
     elif summary.kept and merge:
@@ -323,7 +324,7 @@ def status(run: Run, as_json: AsJson = False) -> None:
     from htvw_dask.commands import upkeep
 
     text, fields = upkeep.status(run)
-    print_json(fields) if as_json else print(text)
+    print_json(fields) if as_json else print(redact(text))
 
 
 @app.command()
@@ -375,7 +376,7 @@ def main() -> None:
             )
         raise
     except (HtvwError, OSError) as error:
-        message, status = " ".join(str(error).splitlines()), 2 if isinstance(error, InputError) else 1
+        message, status = redact(" ".join(str(error).splitlines())), 2 if isinstance(error, InputError) else 1
         print(f"error: {message}", file=sys.stderr)
         _fail_as_json(message, status)
         sys.exit(status)

@@ -1,5 +1,7 @@
 """The errors that htvw raises on purpose. Each message is one line that names the cause."""
 
+from htvw_dask.redaction import redact
+
 NO_PICTURE = "the file is not a picture in a supported format, or its header is damaged"
 CRASHED = "it crashed the decoder"
 HUNG = "the decoder did not finish it within the time limit"
@@ -20,6 +22,9 @@ class HtvwError(Exception):
     >>> issubclass(htvw_dask.InputError, htvw_dask.HtvwError)
     True
     """
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(redact(each) if isinstance(each, str) else each for each in arguments))
 
 
 class InputError(HtvwError, ValueError):
@@ -45,9 +50,12 @@ class DamagedError(HtvwError):
     """A stored object does not match its completion record."""
 
     def __init__(self, url: str, cause: str) -> None:
-        super().__init__(url, cause)
+        Exception.__init__(self, url, cause)  # it is repaired by its whole URL
         self.url = url
         self.cause = cause
 
+    def __repr__(self) -> str:
+        return f"DamagedError({str(self)!r})"
+
     def __str__(self) -> str:
-        return f"{self.url} is damaged: {self.cause}"
+        return redact(f"{self.url} is damaged: {self.cause}")

@@ -15,6 +15,7 @@ from htvw_dask.collection.row_table import RowTable
 from htvw_dask.collection.rows import Collection, concepts_of, fold, named_few, names_in, one_spelling
 from htvw_dask.collection.sheets import Sheet, number_in, read_sheet, text
 from htvw_dask.images.identity import PICTURE_DIGITS
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files
 
 #: For a row's position and a folded concept: the concept as spelled, and its value.
@@ -84,7 +85,7 @@ def apply_judgements(
 
 
 def _loose(path: str) -> str:
-    return posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/"))
+    return posixpath.normpath(unicodedata.normalize("NFC", redact(path.strip())).replace("\\", "/"))
 
 
 def _finder(rows: RowTable) -> Callable[[str], list[int]]:

@@ -13,6 +13,7 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.collection.rows import Row
 from htvw_dask.packed import Coded, Coder, Column, Texts
+from htvw_dask.redaction import redact
 
 #: The fields of a row that say what it shows, and how it is used.
 _STATED = [field.name for field in fields(Row) if field.name not in ("path", "location", "tags", "group")]
@@ -51,7 +52,7 @@ class RowTable(Column[Row]):
                 tags.add(row.tags)
                 groups.add(row.group)
                 stated.add(_stated_by(row))
-                yield from (row.path, name)
+                yield from (redact(row.path), name)
 
         both = Texts.of(paths_and_names())
         coded = tags.column(), groups.column(), stated.column().mapped(_bare_row)
@@ -95,6 +96,13 @@ class RowTable(Column[Row]):
             new.add(_stated_by(row))
         codes[list(changed)] = len(values) + np.array(new.codes, np.int32)
         return replace(self, stated=Coded([*values, *map(_bare_row, new.column().values)], codes))
+
+    def redacted(self) -> "RowTable":
+        if not any("://" in folder for folder in self.folders.values):
+            return self
+        if all(location == redact(location) for location in self.locations()):
+            return self
+        return RowTable.of(replace(row, location=redact(row.location)) for row in self)
 
     def arrays(self) -> dict[str, Array]:
         coded = self.folders, self.tags, self.groups, self.stated.mapped(_stated_by)

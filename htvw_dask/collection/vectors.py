@@ -17,6 +17,7 @@ from htvw_dask.collection.finding import locate
 from htvw_dask.collection.rows import Row
 from htvw_dask.collection.sheets import PARQUET, read_sheet, text, text_lines
 from htvw_dask.errors import HtvwError, InputError
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files
 from htvw_dask.storage.retry import is_storage_error, patiently
 
@@ -72,7 +73,7 @@ class VectorFile:
 
 
 def _plain(path: str) -> str:
-    return unicodedata.normalize("NFC", path.strip().replace("\\", "/").removeprefix("./"))
+    return unicodedata.normalize("NFC", redact(path.strip()).replace("\\", "/").removeprefix("./"))
 
 
 @contextmanager

@@ -11,13 +11,14 @@ import numpy as np
 from htvw_dask.collection.answers import Answers
 from htvw_dask.collection.rows import Row
 from htvw_dask.commands.applying import Predicted
-from htvw_dask.errors import PASSING, PhotoError
+from htvw_dask.errors import PASSING, InputError, PhotoError
 from htvw_dask.exports.places import Seen, read_seen
 from htvw_dask.exports.tables import read_annotations, read_scores, read_skipped
 from htvw_dask.images.photos import stamp
 from htvw_dask.model.description import ModelDescription
 from htvw_dask.model.features.user_vectors import UserVectors
 from htvw_dask.model.saved import Verdict
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files, store
 from htvw_dask.storage.answer_log import AnswerLog
 from htvw_dask.storage.outputs import TABLES, OutputFolder
@@ -31,7 +32,7 @@ def model_key(description: ModelDescription, precision: float | None) -> str:
 
 
 def _stamp_now(location: str) -> str | None:
-    with suppress(PhotoError):
+    with suppress(PhotoError, InputError):
         return stamp(location)
     return None
 
@@ -51,21 +52,26 @@ class Kept(NamedTuple):
 
 
 class EarlierPredictions:
-    def __init__(self, out: str | None) -> None:
-        """Without a folder there are none."""
-        self._out = out or ""
-        self._seen = read_seen(out) if out and all(map(OutputFolder(out).is_current, TABLES)) else []
+    def __init__(self, out: str | None, rows: Sequence[Row]) -> None:
+        """Without a folder there are none. `rows` are the collection's, whose locations may hold a login."""
+        self._out, self._rows = out or "", rows
+        seen = read_seen(out) if out and all(map(OutputFolder(out).is_current, TABLES)) else []
+        whole = {redact(row.location): row.location for row in rows} if seen else {}
+        self._seen = [
+            s._replace(row=replace(s.row, location=whole.get(at := s.row.location, at))) for s in seen
+        ]
 
-    def with_rows(self, rows: Sequence[Row]) -> list[Row]:
-        """Put the earlier photos that are not among `rows` before them. No path is used twice."""
+    def all_rows(self) -> list[Row]:
+        """Put the earlier photos that have left the collection before its own. No path is used twice."""
+        rows = self._rows
         locations, paths = {row.location for row in rows}, {row.path for row in rows}
         others = [row for row, _, _ in self._seen if row.location not in locations]
         return [*(replace(row, path=row.location) if row.path in paths else row for row in others), *rows]
 
-    def _still_right(self, rows: Sequence[Row], description: ModelDescription, key: str) -> list[Seen]:
+    def _still_right(self, description: ModelDescription, key: str) -> list[Seen]:
         """Select the results that nothing outdates, and those whose photos can no longer be read."""
         tags, by_vectors = (
-            {row.location: row.tags for row in rows},
+            {row.location: row.tags for row in self._rows},
             description.settings.features_of(UserVectors),
         )
         if by_vectors:  # no stamp tells whether a vector has changed
@@ -81,9 +87,9 @@ class EarlierPredictions:
             or (stamps[at], tags.get(at), key) == (seen.stamp, seen.row.tags, seen.model)
         ]
 
-    def keep(self, rows: Sequence[Row], description: ModelDescription, key: str, run: str) -> Kept:
+    def keep(self, description: ModelDescription, key: str, run: str) -> Kept:
         """The concepts are the model's, and then those that only photos which are gone still have."""
-        if not (kept := self._still_right(rows, description, key)):
+        if not (kept := self._still_right(description, key)):
             return Kept(description.concepts, {}, {})
         (paths, old_names, scores), skipped = read_scores(self._out, gaps=True), read_skipped(self._out)
         labels = {path: names for path, names, _ in read_annotations(self._out)}
@@ -103,9 +109,7 @@ class EarlierPredictions:
                 results[row.location] = Predicted(verdict, then)
             elif not skipped[row.path].startswith(PASSING):
                 results[row.location] = Predicted(skipped[row.path], then)
-        return Kept(
-            concepts, results, {row.location: model for row, _, model in kept if row.location in results}
-        )
+        return Kept(concepts, results, {row.location: model for row, _, model in kept if row.path in places})
 
     def are_of_other_model(self, key: str, kept: Kept) -> bool:
         """Tell whether any photo is done again for that reason."""

@@ -120,11 +120,11 @@ def predict(
         journal.notice(text)
 
     with claimed(out, journal.notice):
-        before = EarlierPredictions(out if only_new else None)
-        rows, runner_for = before.with_rows(found.rows), partial(open_runner, scheduler, workers, journal)
+        before = EarlierPredictions(out if only_new else None, found.rows)
+        rows, runner_for = before.all_rows(), partial(open_runner, scheduler, workers, journal)
         while True:
             try:
-                kept = before.keep(found.rows, description, key := model_key(description, precision), run)
+                kept = before.keep(description, key := model_key(description, precision), run)
                 if before.are_of_other_model(key, kept):
                     journal.notice(
                         "the earlier predictions are another model's, so their photos are done again"

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
+from htvw_dask.redaction import redact, redact_all
 from htvw_dask.report.grades import in_percent
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _print_size(run: str) -> None:
 
 
 def print_json(fields: Mapping[str, Any], *, ok: bool = True) -> None:
-    print(json.dumps({"ok": ok, **fields}))
+    print(json.dumps(redact_all({"ok": ok, **fields})))
 
 
 def summarise(result: "Result", *, as_json: bool = False) -> None:
@@ -71,6 +72,7 @@ def summarise(result: "Result", *, as_json: bool = False) -> None:
     if as_json:
         print_json(asdict(result))
         return
+    folder = redact(result.folder)
     if has_results := bool(result.concepts or result.metrics):
         skipped = f"{result.n_skipped} skipped" + (" (see photos.csv)" if result.n_skipped else "")
         kept = f"; {result.n_kept} kept from before" if result.n_kept else ""
@@ -78,7 +80,7 @@ def summarise(result: "Result", *, as_json: bool = False) -> None:
     else:
         print(f"{result.n_scored} photos indexed, {result.n_skipped} skipped")
     for line in result.left_out:
-        print(f"left out: {line}")
+        print(f"left out: {redact(line)}")
     if result.metrics and result.concepts:
         _print_finds(result.metrics["archive"]["per_concept"])
         _suggest_a_model(result)
@@ -86,13 +88,13 @@ def summarise(result: "Result", *, as_json: bool = False) -> None:
         if result.metrics.get(key):
             remark = "  (among the labelled photos only)" if key == "cross_validation" else ""
             print(f"{name + ':':<18}{_figures(result.metrics[key])}{remark}")
-    print(f"{'results' if has_results else 'index'}: {result.folder}")
+    print(f"{'results' if has_results else 'index'}: {folder}")
     if result.metrics or not result.concepts:
         _print_size(result.folder)
     if result.metrics:
-        print(f"report: {result.folder}/report.html")
+        print(f"report: {folder}/report.html")
     if not result.concepts:
-        print(f"To teach it your concepts: {shlex.join(['htvw', 'review', result.folder])}")
+        print(f"To teach it your concepts: {shlex.join(['htvw', 'review', folder])}")
 
 
 def print_matches(matches: Sequence[tuple[str, float]], *, as_json: bool, **fields: Any) -> None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from htvw_dask.redaction import redact
+
 STAGES = ("catalog", "extract", "vocabulary", "encode", "graph", "embed", "train", "annotate")
 LOG_EVERY = 60.0  # seconds
 
@@ -44,11 +46,11 @@ class Journal:
 
     def tell(self, text: str) -> None:
         """Show a line that is no warning, and so is not kept."""
-        self._console.print(text, soft_wrap=True)
+        self._console.print(redact(text), soft_wrap=True)
 
     def notice(self, text: str) -> None:
         with self._lock:
-            if text not in self.notices:
+            if (text := redact(text)) not in self.notices:
                 self.notices.append(text)
                 self._console.print(f"notice: {text}", soft_wrap=True)
 

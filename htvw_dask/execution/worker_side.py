@@ -1,6 +1,7 @@
 """What a worker does around each task: check that it is fit for the job, and keep crashes from repeating."""
 
 import asyncio
+import logging
 import os
 import pickle
 import platform
@@ -22,9 +23,12 @@ from htvw_dask.execution.allocator import keep_freed_arrays
 from htvw_dask.execution.quarantine import run_quarantined
 from htvw_dask.execution.tasks import PhotoFile, PhotoTask, Task
 from htvw_dask.images.time_limit import make_expendable
+from htvw_dask.redaction import redact_record
 from htvw_dask.storage import files, writing
 
 _PROCESS = uuid.uuid4().hex
+
+logging.getLogger("distributed.worker").addFilter(redact_record)  # it logs a failed task's arguments
 
 
 def this_process() -> tuple[str, int]:

@@ -18,6 +18,7 @@ from htvw_dask.collection.rows import Row, fold
 from htvw_dask.collection.sheets import Sheet, number_in, read_sheet, text
 from htvw_dask.errors import InputError
 from htvw_dask.packed import Texts
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files
 from htvw_dask.storage.outputs import OutputFolder
 
@@ -27,7 +28,7 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
 
 def as_cell(value: str) -> str:
     """Text as it stands between the commas of a table."""
-    value = protect(value)
+    value = protect(redact(value))
     return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
 
 
@@ -182,7 +183,7 @@ def earlier_photos(folder: OutputFolder, collection: str) -> EarlierPhotos:
         paths = origins()
     elif folder.wrote(files.join(folder.location, "annotations.csv")):
         paths = (path for path, _, _ in read_annotations(folder.location))
-    same_folder = folder.ledger.collection in ("", collection) and files.is_folder(collection)
+    same_folder = folder.ledger.collection in ("", redact(collection)) and files.is_folder(collection)
     return EarlierPhotos(
         Texts.of(paths), given, same_folder, folder.location if folder.is_run_folder() else ""
     )

@@ -9,6 +9,7 @@ from htvw_dask.arrays import Array
 from htvw_dask.collection.row_table import RowTable
 from htvw_dask.model.backbones.network import Network, Networks
 from htvw_dask.packed import Coded, Coder, Digests
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files, store
 from htvw_dask.storage.matrix import Matrix
 
@@ -85,10 +86,10 @@ class Index:
             "tags": items.tags.codes,
         }
         by_row = {"of_row": items.of_row, "reasons": reasons.column().codes}
-        return self.rows.arrays() | by_item | by_row, {
+        return self.rows.redacted().arrays() | by_item | by_row, {
             "reasons": list(reasons),
             "tags": items.tags.values,
-            "collection": self.collection,
+            "collection": redact(self.collection),
             "matrices": {name: matrix.as_json() for name, matrix in self.matrices.items()},
             "vocabularies": {name: url.removeprefix(root + "/") for name, url in self.vocabularies.items()},
             "networks": {name: network.model_dump() for name, network in self.networks.items()},

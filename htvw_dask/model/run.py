@@ -14,6 +14,7 @@ from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.execution.tasks import PhotoGraph, Runner, Task
 from htvw_dask.model.index import Index
+from htvw_dask.redaction import redact_all
 from htvw_dask.settings.schema import Settings
 from htvw_dask.storage import files, store
 from htvw_dask.storage.matrix import Matrix
@@ -120,7 +121,7 @@ class OpenedRun:
 
     def note(self, what: str, meta: store.Meta) -> None:
         """Keep what `latest` reads."""
-        if latest(self.folder, what) != meta:
+        if latest(self.folder, what) != (meta := redact_all(meta)):
             store.write(files.join(self.root, "latest", store.fingerprint(what)), {}, meta)
 
     def keep_index(self, index: Index) -> None:

@@ -1,6 +1,8 @@
 """One offline page from a Report. Every text is escaped, and the page runs no script but its own."""
 
 import hashlib
+import os
+import re
 import shlex
 from base64 import b64encode
 from collections import defaultdict
@@ -12,16 +14,30 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from htvw_dask.execution.progress import duration
+from htvw_dask.redaction import redact
 from htvw_dask.report.content import Concept, Report
 from htvw_dask.report.grades import GRADES, in_percent
 
 MAX_BYTES = 19_000_000
 MAX_LISTED, MAX_REASONS = 200, 20
 MAX_TEXT = 400
+_ABSOLUTE = re.compile(r"[\w:]+://|(~|[A-Za-z]:)?[/\\]")
 
 
 def _clip(text: str) -> str:
     return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT // 2]}…{text[-MAX_TEXT // 2 :]}"
+
+
+def _place(path: str) -> str:
+    """The page is made to be sent, so an absolute path or a URL keeps only its end."""
+    return _clip("…/" + re.split(r"[/\\]", path)[-1] if _ABSOLUTE.match(path) else path)
+
+
+def _without_folders(text: str, folders: Iterable[str]) -> str:
+    """Shorten the absolute paths in a message. Only the known `folders` may have spaces."""
+    for folder in sorted(folders, key=len, reverse=True):
+        text = text.replace(f"{folder}/", "…/") if folder.strip("/") else text
+    return re.sub(rf"(?<![^\s'\"(\[=])(?:{_ABSOLUTE.pattern})([^\s/\\]*[/\\])+", "…/", text)
 
 
 @cache
@@ -32,6 +48,7 @@ def _template() -> Template:
     )
     pages.filters |= {
         "clip": _clip,
+        "place": _place,
         "duration": duration,
         "in_percent": lambda ends: in_percent(*ends),
         "quoted": shlex.quote,
@@ -58,8 +75,14 @@ def _shorten(concepts: list[Concept]) -> list[Concept]:
 
 def render(report: Report, run: Mapping[str, Any], skipped: Iterable[tuple[str, str]]) -> bytes:
     """Render the page within MAX_BYTES. `run` is what run.json holds. `skipped` has (path, reason) pairs."""
-    by_reason = defaultdict(list)
-    for path, reason in skipped:
+    by_reason, collection = defaultdict(list), run.get("collection", "")
+    folders = [
+        os.path.expanduser("~"),
+        *(redact(at).rpartition("/")[0] for at in (collection, report.folder)),
+    ]
+    run = {**run, "notices": [_without_folders(text, folders) for text in run.get("notices", ())]}
+    for path, text in skipped:
+        reason = _without_folders(text, folders)
         by_reason[reason.partition(" (")[0]].append((path, reason))  # the rest is one file's detail
     reasons = sorted(by_reason.items(), key=lambda entry: (-len(entry[1]), entry[0]))
     concepts = report.concepts

@@ -13,6 +13,7 @@ from htvw_dask.collection.rows import fold
 from htvw_dask.errors import InputError
 from htvw_dask.learning.words import count_good
 from htvw_dask.model.words import learns_from_words
+from htvw_dask.redaction import redact
 from htvw_dask.report.grades import grade
 from htvw_dask.review.listings import Query, listed
 from htvw_dask.review.outcome import Outcome
@@ -216,10 +217,10 @@ class PageApi:
         if not (self._review.concepts or self._review.unsaved):
             raise InputError("there is nothing to save yet; tick a few photos and label them")
         result = self._review.save()
-        export = ["htvw", "export", result.folder, "--format"]
+        export = ["htvw", "export", folder := redact(result.folder), "--format"]
         commands = [
             ("For keywords that a photo manager reads:", shlex.join([*export, "xmp", "--out", "sidecars"])),
             ("For a table of your answers:", shlex.join([*export, "judgements", "--out", "answers.csv"])),
         ]
         counts = {"n_photos": result.n_scored, "n_concepts": len(result.concepts)}
-        return {"folder": result.folder, "commands": commands, **counts}
+        return {"folder": folder, "commands": commands, **counts}

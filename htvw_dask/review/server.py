@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from waitress.server import create_server
 
 from htvw_dask.errors import HtvwError, InputError, PhotoError
+from htvw_dask.redaction import redact
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import SIZES, Pictures
 from htvw_dask.review.session import Review
@@ -82,7 +83,7 @@ def make_app(review: Review, secret: str, tickets: set[str]) -> Flask:
         except ValidationError as error:
             return {"error": f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}"}, 400
         except (HtvwError, OSError) as error:
-            return {"error": str(error)}, 400 if isinstance(error, InputError) else 500
+            return {"error": redact(str(error))}, 400 if isinstance(error, InputError) else 500
 
     return app
 

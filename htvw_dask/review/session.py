@@ -90,7 +90,8 @@ class Review(Recorder):
 
     def found(self, concept: str) -> list[str]:
         """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
-        return list(self.archive.rows.paths[self._exact(concept).found_rows()])
+        rows = self._exact(concept).found_rows()
+        return list(self.archive.rows.paths[rows])
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from htvw_dask.redaction import redact_all
 from htvw_dask.settings.pretrained import Pretrained
 from htvw_dask.settings.recipes import AnyRecipe
 from htvw_dask.settings.section import Count, Positive, Section, Several
@@ -173,4 +174,4 @@ class Settings(Section):
         return recipe.reads_tags or any(map(self.needs_tags, recipe.sources))
 
     def as_json(self) -> dict[str, object]:
-        return self.model_dump(mode="json", by_alias=True)
+        return dict(redact_all(self.model_dump(mode="json", by_alias=True)))

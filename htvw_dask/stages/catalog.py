@@ -23,6 +23,7 @@ from htvw_dask.images.identity import KEY_DIGITS
 from htvw_dask.model.index import Items
 from htvw_dask.model.run import OpenedRun, latest
 from htvw_dask.packed import Digests
+from htvw_dask.redaction import redact
 from htvw_dask.stages.copies import Copies
 from htvw_dask.storage import files, store
 
@@ -100,19 +101,19 @@ def _hash(
     Where `images.version` decides a photo's pixels, its hash gains that digit, and it is described again.
     """
     stored = store.find(shard.url)
-    remembered = stored or store.find(shard.earlier) or {}
+    remembered = {redact(at): entry for at, entry in (stored or store.find(shard.earlier) or {}).items()}
     known = {} if len(part) == shard.n_files else dict(remembered)  # after a crash, tasks get a part each
 
     def one(photo: PhotoFile) -> tuple[str, str, str, bool]:
-        entry = before = remembered.get(photo.location, [])
+        entry = before = remembered.get(name := redact(photo.location), [])
         try:
             if entry[:1] != [stamp := photos.stamp(photo.location)] or len(entry) < 4:
                 entry = [stamp, *_look_at(photo, photos.size_in(stamp), copies, before)]
         except PhotoError as error:
             if before:  # its drive may come back
-                known[photo.location] = before
+                known[name] = before
             return "", "", str(error), False
-        _, digest, depends, key = known[photo.location] = entry
+        _, digest, depends, key = known[name] = entry
         return f"{digest}{version}" if depends and version > 1 else digest, key, "", entry[:2] != before[:2]
 
     with ThreadPoolExecutor(8) as pool:
@@ -129,7 +130,7 @@ def _shards(run: OpenedRun, rows: RowTable) -> tuple[int, list[tuple[Shard, Arra
         n_shards *= 8
     run.used.discard(run.name(earlier := run.url("hashes", n_before)))
     folder = run.url("hashes", n_shards)
-    checksums = (zlib.crc32(location.encode(errors="surrogatepass")) for location in rows.locations())
+    checksums = (zlib.crc32(redact(location).encode(errors="surrogatepass")) for location in rows.locations())
     order = np.argsort(of_row := np.fromiter(checksums, np.int64) % n_shards, kind="stable")
     numbers, starts = np.unique(of_row[order], return_index=True)
     return n_shards, [

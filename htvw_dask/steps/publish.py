@@ -9,6 +9,7 @@ from htvw_dask.exports.tables import ORIGINS, origins_table, result_tables
 from htvw_dask.model.description import FORMAT_VERSION, ModelDescription, idle_models
 from htvw_dask.model.result import Result
 from htvw_dask.model.run import OpenedRun
+from htvw_dask.redaction import redact
 from htvw_dask.report.content import Report
 from htvw_dask.report.page import render
 from htvw_dask.stages.annotate.audit import doubtful_labels_table, duplicates_table
@@ -39,7 +40,7 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
         "notices": run.journal.notices,
         **learned,
         **({"pretrained": next(iter(models.values())), "models": models} if models else {}),
-        "collection": index.collection,
+        "collection": redact(index.collection),
         "answers": run.answers_key,
         "seconds": run.journal.seconds(),
         "store": sorted(run.used),

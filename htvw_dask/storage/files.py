@@ -1,5 +1,6 @@
 """Read local paths and fsspec URLs; writing.py changes them. Every operation outlasts a passing error."""
 
+import ftplib
 import json
 import os
 import re
@@ -9,9 +10,11 @@ from typing import IO, Any
 import fsspec
 
 from htvw_dask.errors import InputError
+from htvw_dask.redaction import BROKEN_LOGIN
 from htvw_dask.storage import archives
 from htvw_dask.storage.retry import StorageError, patiently
 
+NO_LOGIN = "No login is stored: give it in the URL again, or in fsspec's configuration"
 _LOCAL = fsspec.filesystem("file")
 
 
@@ -27,6 +30,10 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """The form of a location that means the same on every worker."""
     text = os.fspath(location).removeprefix("file://")
     if is_url(text):
+        if BROKEN_LOGIN.search(text):
+            raise InputError(
+                f"{text}: a password with / ? or # cannot stand in a URL; give it to fsspec instead"
+            )
         return text.rstrip("/")
     return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
 
@@ -74,7 +81,9 @@ def _outer_filesystem(location: str) -> tuple[_Patient, str]:
             raise InputError(
                 f"{location}: S3 needs an extra; in the checkout, run: pip install '.[s3]'"
             ) from error
-        raise InputError(f"{location}: {error}") from error
+        raise InputError(f"{location}: {error}") from None
+    except ftplib.Error as error:  # FTP logs in at once
+        raise InputError(f"{location}: {error}. {NO_LOGIN}") from None
     return _Patient(fs, location), path if plain == location else fs._strip_protocol(location)
 
 

@@ -15,6 +15,7 @@ from itertools import islice
 from pydantic import BaseModel
 
 from htvw_dask.errors import HtvwError
+from htvw_dask.redaction import redact
 from htvw_dask.storage import files, writing
 
 LEDGER = ".htvw.json"
@@ -176,7 +177,7 @@ class OutputFolder:
             for name in contents:
                 self._make_way(name, checksums[name])
             endings = {name: draft.location.removeprefix(self._at(name)) for name, draft in drafts.items()}
-            ledger = Ledger(sets=sets, drafts=endings, collection=collection)
+            ledger = Ledger(sets=sets, drafts=endings, collection=redact(collection))
             try:
                 writing.write(self._at(LEDGER), writing.json_bytes(ledger.model_dump()), durable=True)
             except (KeyboardInterrupt, SystemExit):  # the ledger may be written, and then needs the drafts

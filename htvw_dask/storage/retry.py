@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from htvw_dask.errors import HtvwError
+from htvw_dask.redaction import redact
 
 #: Seconds for which a failing operation is tried again, with pauses that double.
 PATIENCE = 30.0
@@ -66,13 +67,17 @@ def patiently(function: Callable[..., Any], *arguments: Any, **options: Any) -> 
 
     An error that is about the path, such as a missing file, keeps its type.
     """
-    where = f"{arguments[0]}: " if arguments and isinstance(arguments[0], str) else ""
+    where = f"{redact(arguments[0])}: " if arguments and isinstance(arguments[0], str) else ""
     pause, deadline = FIRST_PAUSE, None
     while True:
         try:
             return function(*arguments, **options)
         except Exception as raised:
             if not _may_pass(error := _plainly(raised, where)):
+                if isinstance(error, OSError) and (text := redact(str(error))) != str(error):
+                    error = next((kind for kind in _ABOUT_THE_PATH if isinstance(error, kind)), StorageError)(
+                        text
+                    )
                 if error is raised:
                     del error  # or its traceback would keep every caller's arrays alive, in a cycle
                     raise

@@ -62,10 +62,13 @@ def test_new_meta_data_and_new_names_change_nothing_and_cost_no_features(review)
 
 
 def test_a_file_whose_pixels_are_coded_anew_keeps_its_answers(review):
-    Image.open(f"album/{YES}").save("album/unlabelled/002.png")
-    os.remove(f"album/{YES}")
+    Image.open(f"album/{YES}").rotate(90).save("album/scan.bmp")
     again()
-    assert said("dog") == {"unlabelled/002.png": True, NO: False}
+    review.answer("scan.bmp", "cat", True)
+    Image.open("album/scan.bmp").save("album/scan.png")
+    os.remove("album/scan.bmp")
+    again()
+    assert said("cat") == {"scan.png": True}
 
 
 def test_another_picture_at_the_same_path_gets_no_answer(review):

@@ -44,7 +44,7 @@ def test_figures_and_suggestions_are_the_runs(finished):
         assert (len(sample := concept.paths("sample")), {*sample} - found) == (min(len(found), 12), set())
         missed = [path for path in scores if path not in found and rows[path]["split"] != "train"]
         assert concept.paths("closest") == sorted(missed, key=lambda path: -scores[path][column])[:6]
-    assert f"htvw review {run}" in report.all("overview")[0].text
+    assert f"htvw review {run.name}" in report.all("overview")[0].text
     assert [row.all("code")[0].text for row in report.all("tr")] == list(
         json.loads((run / "run.json").read_text())["stages"]
     )

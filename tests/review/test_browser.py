@@ -129,3 +129,26 @@ def test_moving_photos_and_the_cut(page, folder):
     assert (
         json.loads((folder / "metrics.json").read_text())["archive"]["per_concept"]["cat"]["found"] == found
     )
+
+
+def test_a_tab_follows_what_another_did_to_its_concept(page, folder):
+    with reviewing(folder) as (_, address):
+        page.browser.get(address)
+        page.shows("h1", "cat")
+        asked = page.paths(".questions .tile")
+        (other := htvw_dask.open_run(folder)).rename_concept("cat", "feline")
+        other.add_concept("cat")
+        page.press("y")
+        page.all(".tile[data-state=yes]")
+        page.press(Keys.ENTER)
+        page.shows("h1", "feline")
+        assert (said(folder, "feline"), said(folder, "cat")) == ({asked[0]: True}, {})
+        page.click(".actions button", "Merge")
+        page.click("dialog option", "dog")
+        page.click("dialog button", "Merge")
+        page.shows("h1", "dog")
+        assert said(folder, "dog") == {asked[0]: True}
+        page.click(".actions button", "Remove")
+        page.click("dialog button", "Remove")
+        page.shows("h1", "Your archive")
+        assert htvw_dask.open_run(folder).concepts == ["cat"]

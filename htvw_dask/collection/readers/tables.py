@@ -19,6 +19,7 @@ from htvw_dask.collection.source import Source
 from htvw_dask.collection.splits import VALIDATION_TRAINS, as_split, is_unlabelled, part_named
 from htvw_dask.collection.statements import Statement, names_by_cell, statements
 from htvw_dask.packed import Texts, hashes_of
+from htvw_dask.redaction import redact
 
 _TOTALS = {"total", "totals", "grand total", "sum", "count", "summe", "gesamt"}
 
@@ -146,13 +147,13 @@ def _rows(
             yield Row(path, location, said[0], said[1], said[2], listed, tags_in(cells), split, group)
 
     lines = RowTable.of(each_line())
-    if len(np.unique(hashes_of(paths))) == len(lines):
+    if len(np.unique(hashes_of(lines.paths))) == len(lines):
         return lines
     rows: dict[tuple[str, str], Row] = {}
     numbers: dict[tuple[str, str], int] = {}
     repeats = []
     for number, row in zip(table.numbers, lines, strict=True):
-        if numbers.setdefault(key := (row.path, row.location), number) != number:
+        if numbers.setdefault(key := (row.path, redact(row.location)), number) != number:
             _refuse_conflicts(table, rows[key], numbers[key], row, number)
             repeats.append(number)
         rows[key] = merged(rows[key], row) if key in rows else row
