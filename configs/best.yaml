@@ -1,5 +1,5 @@
 # As far as it goes without a pretrained model: more scales, larger mixtures, a pyramid, colour SIFT and stems.
-extends: default
+extends: classic
 features:
   fisher:
     descriptor: {bins: [4, 6, 8]}

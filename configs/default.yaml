@@ -1,29 +1,24 @@
-# A good start for any collection: gradients, pixels, visual words under their topology, and tags.
+# A pretrained model's view of the whole photo, visual words over its patches, and tags.
+# It needs the `deep` extra. docs/guides/deep.md has its cost and its accuracy.
+pretrained:
+  model: facebook/dinov2-small
+  precision: int8
+  grid: 14
 features:
-  fisher:
-    descriptor: {bins: [4, 8], step: 4, colour: true, mirror: true}
-    encoder: fisher
-    words: 128
-    pca: 62
-    position: true
+  photo:
+    kind: pretrained
+    pooling: [summary, mean, max]
   patches:
-    descriptor: {type: patch, bins: [2, 4, 8], step: 6, colour: true, mirror: true}
-    encoder: fisher
-    words: 128
-    pca: 46
-    position: true
-  words:
-    descriptor: {bins: [4, 8], step: 4, colour: true, mirror: true}
+    descriptor: {type: pretrained}
     encoder: localized-soft
-    words: 256
-    pca: 64
-    topology: {order: 3}
+    words: 384
+    neighbours: 32
     pooling: max
-    pyramid: [1x1, 2x2, 3x1]
-    weight: 0.5
   tags:
     kind: tags
-    weight: 1.25
+    weight: 0.5
+graph:
+  neighbours: 25
+  dimensions: 100
 learner:
-  feature_weights: learned
-  hints: true
+  eigenmap_weight: 0.1

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from htvw_dask.estimators.words import VisualWords
     from htvw_dask.model.result import Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ConceptClassifier",
     "GraphEigenmaps",

@@ -85,7 +85,11 @@ def demo(
 
     check_run_folder(files.absolute(out))
     table = make_collection(files.join(files.absolute(out), "demo-collection"))
-    summarise(pipeline.run(table, out, overrides={"sample.descriptors": 50_000}, scheduler=scheduler))
+    summarise(
+        pipeline.run(
+            table, out, config="classic", overrides={"sample.descriptors": 50_000}, scheduler=scheduler
+        )
+    )
     print("This is no benchmark: all its photos are cut from the same two pictures.")
     print(f"To check and correct its labels: {shlex.join([sys.argv[0], 'review', out])}")
 
@@ -106,7 +110,9 @@ def run(
     concepts: Annotated[
         list[str] | None,
         typer.Option(
-            "--concept", metavar="NAME[=DESCRIPTION]", help="A concept from words; needs deep-text."
+            "--concept",
+            metavar="NAME[=DESCRIPTION]",
+            help="A concept from words. A new run then uses deep-text.",
         ),
     ] = None,
     labels: Annotated[

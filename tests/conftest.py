@@ -60,7 +60,7 @@ def toy(tmp_path_factory):
     """The folder of a small NumPy model, which takes the place of torch_model.py in this process."""
     network._load.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "check_extra", lambda: None)
+        patch.setattr(network, "check_runnable", lambda *_: None)
         patch.setattr(network, "open_backend", ToyModel)
         yield save_toy(tmp_path_factory.mktemp("toy"), seed=0)
     network._load.cache_clear()

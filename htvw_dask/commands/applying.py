@@ -14,6 +14,7 @@ from htvw_dask.errors import InputError, PhotoError
 from htvw_dask.execution.progress import Journal
 from htvw_dask.execution.tasks import PhotoFile, PhotoTask, Runner
 from htvw_dask.images.photos import read_photo, stamp
+from htvw_dask.model.backbones.network import offer
 from htvw_dask.model.description import ModelDescription
 from htvw_dask.model.features.user_vectors import (
     FAULTS,
@@ -168,6 +169,7 @@ def apply_model(
     ]
     with reading(folder), runner_for(needed, folder) as runner, journal.stage("annotate"):
         journal.worked()
+        offer(runner, dict(saved[1]).values())
         done = [result for part in runner.run(tasks) for result in part]
     results = [done[place] for place in np.argsort(order).tolist()]
     for name, recipe in settings.features_of(UserVectors).items():

@@ -49,11 +49,16 @@ def check_run_folder(out: str) -> OutputFolder:
 def settings_for(
     collection: str, out: str, config: Config | None, overrides: Overrides, *, folders_are_labels: bool = True
 ) -> Settings:
-    """Lay the overrides over `config`, or else over the run folder's own settings, or the default preset."""
+    """Lay the overrides over `config`, or else over the run folder's own settings, or a preset.
+
+    That is the default, or the one that reads words if a concept has a description.
+    """
     check_folder(out)
     if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
         return load_settings(own, overrides)
     settings = load_settings("default" if config is None else config, overrides)
+    if config is None and settings.descriptions:
+        settings = load_settings("deep-text", overrides)
     if folders_are_labels or settings.labels.source != "folders" or not is_listed(files.absolute(collection)):
         return settings
     return settings.model_copy(update={"labels": settings.labels.model_copy(update={"source": "none"})})
@@ -118,8 +123,6 @@ def read_inputs(
     index_only: bool = False,
 ) -> Inputs:
     check_features(settings)
-    if wanted_models(settings):
-        network.check_extra()
     for name in settings.descriptions:
         require_words(settings, f"the concept {name!r} from words")
         if names_in(name) != {name}:

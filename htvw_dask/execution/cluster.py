@@ -26,6 +26,7 @@ from distributed.utils import silence_logging_cmgr
 import htvw_dask
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.execution import worker_side
+from htvw_dask.execution.delivery import deliver
 from htvw_dask.execution.local_workers import (
     LOCAL_CONFIG,
     LOOPBACK,
@@ -34,7 +35,7 @@ from htvw_dask.execution.local_workers import (
     default_workers,
 )
 from htvw_dask.execution.progress import Journal
-from htvw_dask.execution.tasks import PhotoGraph, PhotoTask, ProcessDiedError, Runner, Task
+from htvw_dask.execution.tasks import LackingError, PhotoGraph, PhotoTask, ProcessDiedError, Runner, Task
 from htvw_dask.storage.files import is_readable, join, tree
 
 #: How often a task may lose its worker, while it runs alone, before it is taken for the cause.
@@ -68,7 +69,8 @@ class ClusterRunner(Runner):
         foreign: bool = True,
         keep: Callable[[], None] = lambda: None,
     ) -> None:
-        self.client, self._journal, self._keep = client, journal, keep
+        super().__init__(journal)
+        self.client, self._keep, self._delivered = client, keep, set[tuple[str, str]]()
         self._requirements = worker_side.Requirements(
             uuid.uuid4().hex, htvw_dask.__version__, worker_side.this_process(), foreign
         )
@@ -155,11 +157,27 @@ class ClusterRunner(Runner):
                     self._journal.advance()
                 except (KilledWorker, ProcessDiedError):
                     results[future.key] = _LOST
+                except LackingError as lack:
+                    results[future.key] = lack
                 future.release()  # or Dask would run it again when its worker leaves
         finally:
             for future in futures:
                 future.release()
-        return [results[future.key] for future in futures]
+        return self._after_delivery(tasks, [results[future.key] for future in futures], suspect=suspect)
+
+    def _after_delivery(self, tasks: Sequence[Task], results: list[Any], *, suspect: bool) -> list[Any]:
+        """Give the workers the files that some tasks lacked, and run those again."""
+        lacks = {number: result for number, result in enumerate(results) if isinstance(result, LackingError)}
+        for wanted, lack in {(lack.worker, lack.key): lack for lack in lacks.values()}.items():
+            if wanted in self._delivered or lack.key not in self.offered:
+                raise InputError(f"worker {lack.worker} cannot keep files in {lack.folder}, and {lack}")
+            self._journal.notice("a worker has no way to the pretrained model, and gets it from here")
+            self._delivered.add(wanted)
+            deliver(self.client, lack, self.offered[lack.key])
+        again = iter(
+            self._attempt([tasks[number] for number in lacks], None, suspect=suspect) if lacks else ()
+        )
+        return [next(again) if number in lacks else result for number, result in enumerate(results)]
 
     def _alone(self, task: Task) -> Any:
         for _ in range(MAX_CRASHES):

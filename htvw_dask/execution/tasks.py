@@ -1,12 +1,13 @@
 """A unit of work, and what it takes to run a list of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from htvw_dask.arrays import Array
-from htvw_dask.errors import HtvwError
+from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.execution.progress import Journal
 
 #: Builds a Dask bag or array of batches of photos, and maps a function over the batches.
@@ -15,6 +16,19 @@ PhotoGraph = Callable[[Sequence[Sequence["PhotoFile"]], Callable[[Any], Any]], A
 
 class ProcessDiedError(Exception):
     """The process that ran a task is gone, for a reason that is not known."""
+
+
+class LackingError(InputError):
+    """A worker needs the files that the client has offered under a key, in a folder of its own."""
+
+    worker = ""
+
+    def __init__(self, message: str, key: str, folder: str) -> None:
+        super().__init__(message, key, folder)
+        self.key, self.folder = key, folder
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Task:
@@ -75,6 +89,8 @@ class Runner:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        #: The files that a worker may ask for, by key. See LackingError.
+        self.offered: dict[str, Sequence[Path]] = {}
 
     def require(
         self, *, photos: Sequence[str] = (), files: Mapping[str, str] | None = None, claim: str = ""

@@ -21,7 +21,7 @@ import htvw_dask
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.execution.allocator import keep_freed_arrays
 from htvw_dask.execution.quarantine import run_quarantined
-from htvw_dask.execution.tasks import PhotoFile, PhotoTask, Task
+from htvw_dask.execution.tasks import LackingError, PhotoFile, PhotoTask, Task
 from htvw_dask.images.time_limit import make_expendable
 from htvw_dask.redaction import redact_record
 from htvw_dask.storage import files, writing
@@ -170,6 +170,9 @@ def perform(task: Task, ticket: str, requirements: Requirements, suspect: bool) 
         if isinstance(task, PhotoTask) and requirements.foreign:
             return _run_once_in_the_open(task, ticket, worker)
         return task.run()
+    except LackingError as lack:
+        lack.worker = worker.address
+        raise
     except MemoryError:
         raise HtvwError(
             f"{task.name} ran out of memory on {who}; use fewer workers or a lower resources.block_mb"

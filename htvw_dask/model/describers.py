@@ -46,6 +46,10 @@ class Describer:
         """Return all that decides its descriptors, for fingerprints."""
         raise NotImplementedError
 
+    def computed_with(self) -> str:
+        """Name this process's device and arithmetic, if there is a choice of those."""
+        return ""
+
     def decoding(self, images: Images) -> Images:
         """Return the settings with which photos are decoded for it."""
         return images

@@ -1,6 +1,6 @@
 """A run's index: its photos, and where the store keeps each of their features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -55,6 +55,8 @@ class Index:
     #: The URLs of what a saved model keeps of those features.
     vocabularies: dict[str, str]
     networks: Networks
+    #: By feature, each device and arithmetic with which a model made any of its stored vectors.
+    computed: dict[str, list[str]] = field(default_factory=dict)
 
     def usable_rows(self) -> Array:
         """Return the rows that may be learned from: those outside the test split that were not skipped."""
@@ -89,6 +91,7 @@ class Index:
         return self.rows.redacted().arrays() | by_item | by_row, {
             "reasons": list(reasons),
             "tags": items.tags.values,
+            "computed": self.computed,
             "collection": redact(self.collection),
             "matrices": {name: matrix.as_json() for name, matrix in self.matrices.items()},
             "vocabularies": {name: url.removeprefix(root + "/") for name, url in self.vocabularies.items()},
@@ -108,4 +111,5 @@ class Index:
             {feature: Matrix.from_json(root, matrix) for feature, matrix in meta["matrices"].items()},
             {feature: files.join(root, stored) for feature, stored in meta["vocabularies"].items()},
             {feature: Network(**network) for feature, network in meta["networks"].items()},
+            meta.get("computed", {}),
         )

@@ -7,7 +7,7 @@ import numpy as np
 from htvw_dask.arrays import Array
 from htvw_dask.errors import InputError
 from htvw_dask.learning.words import ANYTHING, direction
-from htvw_dask.model.backbones.network import Network, load
+from htvw_dask.model.backbones.network import Network, blaming, load
 from htvw_dask.model.features.pretrained import PretrainedVector
 from htvw_dask.settings.schema import MAX_WORDS, Settings
 
@@ -40,15 +40,13 @@ def checked_words(text: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _read(network: Network, text: str) -> Array:
+def vector_of(network: Network, text: str) -> Array:
     """One text at a time, so that its vector depends on no other."""
-    try:
+    with blaming(network, "cannot read words"):
         return load(network).read([text])[0]
-    except (ValueError, OSError) as error:
-        raise InputError(f"the model {network.model} cannot read words: {error}") from error
 
 
 def direction_of(text: str, network: Network, n_dims: int) -> Array:
     """Give what a feature of `n_dims` is multiplied by. It begins with the summary, as one of equal parts."""
-    found = direction(_read(network, text), [_read(network, each) for each in ANYTHING])
+    found = direction(vector_of(network, text), [vector_of(network, each) for each in ANYTHING])
     return np.pad(found * (n_dims / len(found)) ** 0.5, (0, n_dims - len(found))).astype(np.float32)

@@ -73,15 +73,18 @@ def _merge(base: Any, change: Any) -> Any:
 
 
 def _resolve(config: Config) -> dict[str, Any]:
-    """Lay the settings over the presets that they extend, or over `default` less features they replace."""
+    """Lay the settings over the presets that they extend, or else over `default`.
+
+    Settings that bring their own features get only the learner's settings of `classic`.
+    """
     tree = _read(config)
-    if config == "default":
+    if config == "classic":
         return tree
     named = tree.pop("extends", None) or []
     parents = named if isinstance(named, list) else [named]
     if unknown := [parent for parent in parents if parent not in preset_names()]:
         raise InputError(f"extends: must be one of {', '.join(preset_names())}, got {unknown[0]!r}")
-    base = reduce(_merge, map(_resolve, parents or ["default"]))
+    base = reduce(_merge, map(_resolve, parents or ["classic" if "features" in tree else "default"]))
     if not parents and "features" in tree:
         del base["features"]
     return dict(_merge(base, tree))

@@ -14,4 +14,6 @@ class Pretrained(Section):
     model: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
     #: A branch, tag or commit on the Hub.
     revision: Annotated[str, Field(min_length=1)] | None = None
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "int8", "float32", "bfloat16"] = "auto"
+    #: The whole photo is scaled to so many patches a side. None leaves it to the model, which may crop it.
+    grid: Annotated[int, Field(ge=4, le=64)] | None = None

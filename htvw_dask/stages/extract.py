@@ -118,6 +118,20 @@ def describe_catalogued(
             yield fresh | {describer: from_batch(read(at[0]), at[1]) for describer, at in places if at}, ""
 
 
+def batch_meta(
+    photos: Sequence[PhotoFile],
+    describers: Sequence[Describer],
+    describer: Describer,
+    reasons: Mapping[str, str],
+) -> store.Meta:
+    """Describe what was made of one batch of `over_photos` for one of its describers."""
+    meta: store.Meta = {"photos": [photo.digest for photo in photos], "reasons": reasons}
+    if describer.uses_network:
+        place = photos[0].extra[describers.index(describer)]
+        meta["computed"] = store.read_meta(place[0]).get("computed") if place else describer.computed_with()
+    return meta
+
+
 def _draw(local: Local, n_kept: int | None, seed: int, digest: str) -> Local:
     if n_kept is None or len(local.values) <= n_kept:
         return local
@@ -149,7 +163,8 @@ def _extract(
             "offsets": np.cumsum([0, *(len(local.values) for local in drawn)], dtype=np.int64),
         }
         drawn.clear()
-        store.write(batch_url(output.folder, digests), arrays, {"photos": digests, "reasons": reasons})
+        meta = batch_meta(photos, _describers(outputs), output.describer, reasons)
+        store.write(batch_url(output.folder, digests), arrays, meta)
     return []
 
 

@@ -10,7 +10,8 @@ from htvw_dask.collection.judgements import Hashes
 from htvw_dask.collection.row_table import RowTable
 from htvw_dask.descriptors.signature import N_BYTES
 from htvw_dask.errors import InputError
-from htvw_dask.model.backbones.network import Network, Networks, pin
+from htvw_dask.learning.words import ANYTHING
+from htvw_dask.model.backbones.network import Network, Networks, offer, pin
 from htvw_dask.model.backbones.tokens import measure
 from htvw_dask.model.describers import decodings_of
 from htvw_dask.model.features.base import (
@@ -23,7 +24,7 @@ from htvw_dask.model.features.base import (
 from htvw_dask.model.features.user_vectors import reads_photos
 from htvw_dask.model.index import SIGNATURE, Index
 from htvw_dask.model.run import OpenedRun
-from htvw_dask.settings.pretrained import Pretrained
+from htvw_dask.model.words import text_feature, vector_of
 from htvw_dask.stages.catalog import Catalog, catalog
 from htvw_dask.stages.copies import Copies, fit_the_budget
 from htvw_dask.stages.embed import Embedding, embed
@@ -36,7 +37,7 @@ from htvw_dask.stages.follow import follow_changes
 from htvw_dask.stages.gone import keep_copies, with_gone
 from htvw_dask.stages.graph import StoredGraph, build_graphs
 from htvw_dask.stages.vocabulary import choose_basis, fit_vocabularies
-from htvw_dask.storage import files, store
+from htvw_dask.storage import store
 from htvw_dask.storage.matrix import Views, write_block
 
 #: Is given the rows and the reason why each is skipped, and raises InputError to stop the job.
@@ -57,12 +58,19 @@ def _measure(url: str, network: Network) -> None:
     store.write(url, {}, measure(network))
 
 
-def _network(run: OpenedRun, wanted: Pretrained) -> Network:
-    network = pin(wanted)
-    if not network.revision:
-        run.runner.require(files={"the model's folder": files.join(network.model, "config.json")})
-    (shape,) = run.ensure(_measure, [(run.url("vocabulary", network.files_and_precision), network)])
-    return network.model_copy(update=shape)
+def _try_words(url: str, network: Network) -> None:
+    store.write(url, {"vector": vector_of(network, ANYTHING[0])})
+
+
+def _networks(run: OpenedRun) -> Networks:
+    """Have a worker try each model, so that one that cannot serve is refused before any photo is read."""
+    networks = {name: pin(wanted) for name, wanted in wanted_models(run.settings).items()}
+    offer(run.runner, networks.values())
+    calls = [(run.url("vocabulary", network.identity_of_tokens), network) for network in networks.values()]
+    shapes = zip(networks.items(), run.ensure(_measure, calls), strict=True)
+    if reader := networks.get(text_feature(run.settings) or ""):
+        run.ensure(_try_words, [(run.url("words", reader.checksum), reader)])
+    return {name: network.model_copy(update=shape) for (name, network), shape in shapes}
 
 
 def _catalog(
@@ -73,8 +81,7 @@ def _catalog(
     keys, faults = row_keys(matched, len(rows))
     if keys is not None and not reads_photos(settings):
         return Catalog.of(rows, keys, faults, Copies()), matched, {}
-    networks = {name: _network(run, wanted) for name, wanted in wanted_models(settings).items()}
-    check_features(settings, networks)
+    check_features(settings, networks := _networks(run))
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
     copies = Copies.of(run, [settings.images, *decodings_of(settings.images, describers)])
     to_fill = copies if fit_the_budget(settings, copies.folders, len(rows)) else Copies()
@@ -105,7 +112,7 @@ def _no_signatures(url: str, rows: range) -> None:
 
 def _with_pixel_features(run: OpenedRun, found: Index, vectors: PixelVectors) -> Index:
     matrices = {name: stored.matrix(run.root, found.items.digests) for name, stored in vectors.stored.items()}
-    return replace(found, matrices=matrices, vocabularies=vectors.vocabularies())
+    return replace(found, matrices=matrices, vocabularies=vectors.vocabularies(), computed=vectors.computed())
 
 
 def _add_features(run: OpenedRun, found: Index, matched: dict[str, MatchedVectors]) -> None:
@@ -181,6 +188,8 @@ def index(
             items = list_items(run, listed, vectors, row_keys(matched, len(listed.rows))[0])
             found = _with_pixel_features(run, replace(found, rows=listed.rows, items=items), vectors)
         _add_features(run, found, matched)
+    for model, ways in {networks[name].model: ways for name, ways in found.computed.items()}.items():
+        run.journal.tell(f"{model}: computed with {'; '.join(ways)}")
     del listed, vectors, extracted, matched, earlier, extended
     graph_and_embed(run, graphed_views(run, found), shown=True)
     run.keep_index(found)

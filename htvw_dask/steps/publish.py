@@ -39,7 +39,11 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
         "photos": {"scored": reasons.count(""), "skipped": len(reasons) - reasons.count("")},
         "notices": run.journal.notices,
         **learned,
-        **({"pretrained": next(iter(models.values())), "models": models} if models else {}),
+        **(
+            {"pretrained": next(iter(models.values())), "models": models, "computed": index.computed}
+            if models
+            else {}
+        ),
         "collection": redact(index.collection),
         "answers": run.answers_key,
         "seconds": run.journal.seconds(),

@@ -185,6 +185,14 @@ def write(
         patiently(write_pieces, location, [data], proof, durable=durable, like=like)
 
 
+def append(draft: str, data: bytes) -> None:
+    """Add to a local draft, which arrives in pieces."""
+    require(draft, lambda at: bool(DRAFT.search(at)))
+    os.makedirs(os.path.dirname(draft), exist_ok=True)
+    with open(draft, "ab") as stream:
+        stream.write(data)
+
+
 def link(location: str, target: str) -> None:
     """Make a local symbolic link where nothing is."""
     os.makedirs(os.path.dirname(location), exist_ok=True)

@@ -69,7 +69,7 @@ def store():
         "resources": {"descriptors_gb": 0},
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "check_extra", lambda: None)
+        patch.setattr(network, "check_runnable", lambda *_: None)
         patch.setattr(network, "open_backend", ToyModel)
         small.run(table, "run", config=config)
     htvw_dask.export("run", "run.txt", format="imageclef")

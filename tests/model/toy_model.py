@@ -22,10 +22,12 @@ class ToyModel:
     batches: ClassVar[list[int]] = []
     loads: ClassVar[list[str]] = []
 
-    def __init__(self, folder, precision):
+    computed_with = "cpu, float64, NumPy"
+
+    def __init__(self, folder, _):
         seed = int(Path(folder, "model.safetensors").read_text())
         self.weights = np.random.default_rng(seed).normal(0, 0.1, (3 * 8 * 8, N_DIMS))
-        self.loads.append(folder)
+        self.loads.append(str(folder))
 
     def prepare(self, rgb, do_rescale=True, do_normalize=True):
         """The middle square."""

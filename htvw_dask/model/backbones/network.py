@@ -1,34 +1,30 @@
-"""Find a pretrained model's files, know them by their checksum, and load them once a process."""
+"""One exact pretrained model, and the runtime that loads it, once a process."""
 
-import hashlib
-import os
 import threading
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
 from htvw_dask.arrays import Array
-from htvw_dask.errors import InputError
+from htvw_dask.errors import HtvwError, InputError
+from htvw_dask.execution.tasks import LackingError, Runner
+from htvw_dask.model.backbones import model_files
+from htvw_dask.model.backbones.architectures import built_in
 from htvw_dask.settings.pretrained import Pretrained
 
-#: The files that decide what a model computes. No others are fetched or read.
-_PATTERNS = (
-    "config.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "model*.safetensors",
-    "model.safetensors.index.json",
-)
-#: What a model needs beside those to read words.
-_WORD_PATTERNS = ("tokenizer.json", "tokenizer_config.json")
 _LOADING = threading.Lock()
 
 
 class Backend(Hashable, Protocol):
-    """What torch_model.py provides."""
+    """What onnx_model.py and torch_model.py provide."""
+
+    @property
+    def computed_with(self) -> str:
+        """The device, the arithmetic and the runtime."""
 
     def prepare(self, rgb: Array, **options: Any) -> Array: ...
 
@@ -47,9 +43,9 @@ class Network(Pretrained):
     side: int = 0
 
     @property
-    def files_and_precision(self) -> tuple[str, str]:
+    def identity_of_tokens(self) -> tuple[object, ...]:
         """For fingerprints. The same files give the same tokens, wherever they lie."""
-        return self.checksum, self.precision
+        return self.checksum, self.precision, *([self.grid] if self.grid else [])
 
     def __str__(self) -> str:
         revision = f"revision {self.revision[:12]}, " if self.revision else ""
@@ -62,70 +58,28 @@ TYPICAL = Network(checksum="", n_dims=384, n_patches=256, side=224)
 Networks = Mapping[str, Network]
 
 
-def _first_line(error: Exception) -> str:
-    return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+def folder_of(network: Pretrained) -> Path:
+    return model_files.find(network.model, network.revision)[0]
 
 
-def check_extra() -> None:
-    if lacking := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+def _has_torch() -> bool:
+    return all(map(find_spec, ("torch", "transformers")))
+
+
+def check_runnable(folder: Path, wanted: Pretrained) -> None:
+    if not _has_torch() and (wanted.precision == "bfloat16" or not built_in(folder, wanted.grid)):
+        what = "bfloat16" if wanted.precision == "bfloat16" else "a model that is neither DINOv2 nor SigLIP"
         raise InputError(
-            f"a pretrained model needs {' and '.join(lacking)}; in the checkout, run: make install-deep"
+            f"{wanted.model}: {what} needs torch and transformers; in the checkout, run: make install-deep"
         )
 
 
-def _download(name: str, revision: str | None) -> Path:
-    """Show progress unless the weights are here already. Without a connection, the Hub's cache serves."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-    from huggingface_hub.utils import disable_progress_bars
-
-    try:
-        is_here = try_to_load_from_cache(name, "model.safetensors", revision=revision)
-        with disable_progress_bars() if is_here else nullcontext():
-            patterns = [*_PATTERNS, *_WORD_PATTERNS]
-            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
-    except Exception as error:  # the Hub's client and its HTTP library raise many types
-        raise InputError(
-            f"cannot get the model {name} from the Hugging Face Hub ({_first_line(error)}); check its name "
-            "and the connection, or copy it into a folder and name that"
-        ) from error
-
-
-@lru_cache
-def _digest(path: Path, size: int, changed: int) -> bytes:
-    """Hash a file once a process, for as long as its size and time stay."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
-
-
-def _fetch(wanted: Pretrained) -> tuple[Path, Network]:
-    check_extra()
-    folder, name, revision = Path(os.path.abspath(os.path.expanduser(wanted.model))), wanted.model, None
-    if folder.is_dir():
-        if wanted.revision:
-            raise InputError(f"pretrained.revision is for a model on the Hub, and {folder} is a folder")
-        name = str(folder)
-    elif name.startswith(("/", ".", "~")) or "://" in name:
-        raise InputError(f"the model's folder {name} is not on this machine; copy it here, or name another")
-    else:
-        folder = _download(name, wanted.revision)
-        revision = folder.name
-    for pattern in ("config.json", "model*.safetensors", "*processor_config.json"):
-        if not any(folder.glob(pattern)):
-            raise InputError(
-                f"the model {name} has no {pattern}; it must be a vision model and its image processor, "
-                "as transformers' save_pretrained writes them"
-            )
-    total = hashlib.sha256()
-    for path in sorted(path for pattern in _PATTERNS for path in folder.glob(pattern)):
-        total.update(path.name.encode() + _digest(path, (stat := path.stat()).st_size, stat.st_ctime_ns))
-    return folder, Network(
-        model=name, revision=revision, precision=wanted.precision, checksum=total.hexdigest()
-    )
-
-
 def pin(wanted: Pretrained) -> Network:
-    """Download the model if need be, without importing torch. Raises InputError."""
-    return _fetch(wanted)[1]
+    """Download the model if need be, without loading it. Raises InputError."""
+    folder, name, revision = model_files.find(wanted.model, wanted.revision)
+    check_runnable(folder, wanted)
+    found = {"model": name, "revision": revision, "checksum": model_files.checksum_of(folder)}
+    return Network(**wanted.model_dump(include={"precision", "grid"}), **found)
 
 
 def find_again(networks: Networks, moved: Sequence[str]) -> Networks:
@@ -147,28 +101,67 @@ def find_again(networks: Networks, moved: Sequence[str]) -> Networks:
     }
 
 
-def open_backend(folder: str, precision: str) -> Backend:
+def _has_accelerator() -> bool:
+    """torch takes seconds to import, which its builds for the processor alone are spared."""
+    if not _has_torch() or version("torch").endswith("+cpu"):
+        return False
+    from htvw_dask.model.backbones.torch_model import best_device
+
+    return best_device().type != "cpu"
+
+
+def open_backend(folder: Path, wanted: Pretrained) -> Backend:
+    kind = built_in(folder, wanted.grid)
+    if kind and wanted.precision != "bfloat16" and not _has_accelerator():
+        from htvw_dask.model.backbones.onnx_model import OnnxModel
+
+        return OnnxModel(folder, kind, int8=wanted.precision == "int8")
     from htvw_dask.model.backbones.torch_model import TorchModel
 
-    return TorchModel(folder, precision)
+    return TorchModel(str(folder), wanted.precision, kind if wanted.grid else None)
+
+
+def _local_folder(network: Network) -> Path:
+    """A worker that has no other way to a model asks the client for it."""
+    delivered = model_files.cache_folder("models", network.checksum)
+    if model_files.checksum_of(delivered) == network.checksum:
+        return delivered
+    try:
+        folder = folder_of(network)
+    except model_files.UnavailableError as error:
+        raise LackingError(str(error), network.checksum, str(delivered)) from error
+    if model_files.checksum_of(folder) != network.checksum:
+        raise InputError(f"the job uses {network}, and this worker finds another model, {pin(network)}")
+    return folder
+
+
+@contextmanager
+def blaming(network: Network, what: str) -> Iterator[None]:
+    """The runtimes raise many types."""
+    try:
+        yield
+    except (MemoryError, HtvwError):
+        raise
+    except Exception as error:
+        cause = model_files.first_line(error)
+        if "trust_remote_code" in str(error):
+            cause = "it brings code of its own, which htvw never runs"
+        raise InputError(f"the model {network.model} {what}: {cause}") from error
 
 
 @lru_cache(maxsize=4)
 def _load(network: Network) -> Backend:
-    folder, found = _fetch(network)
-    if found.checksum != network.checksum:
-        raise InputError(f"the job uses {network}, and this worker finds another model, {found}")
-    try:
-        return open_backend(str(folder), network.precision)
-    except MemoryError:
-        raise
-    except Exception as error:  # transformers raises many types
-        cause = _first_line(error)
-        if "trust_remote_code" in str(error):
-            cause = "it brings code of its own, which htvw never runs"
-        raise InputError(f"cannot load the model {network.model}: {cause}") from error
+    check_runnable(folder := _local_folder(network), network)
+    with blaming(network, "cannot be loaded"):
+        return open_backend(folder, network)
 
 
 def load(network: Network) -> Backend:
     with _LOADING:
         return _load(network.model_copy(update={"n_dims": 0, "n_patches": 0, "side": 0}))
+
+
+def offer(runner: Runner, networks: Iterable[Network]) -> None:
+    """Let the workers have the models' files from this process."""
+    for network in networks:
+        runner.offered[network.checksum] = model_files.files_in(folder_of(network))

@@ -14,8 +14,8 @@ import numpy as np
 
 from htvw_dask.arrays import Array, unit_rows
 from htvw_dask.descriptors.local import Local
-from htvw_dask.errors import HtvwError, InputError
-from htvw_dask.model.backbones.network import Backend, Network, load
+from htvw_dask.errors import HtvwError
+from htvw_dask.model.backbones.network import Backend, Network, blaming, load
 from htvw_dask.model.describers import Describer
 from htvw_dask.settings.schema import Images
 
@@ -52,7 +52,10 @@ class Tokens(Describer):
 
     def identity(self, images: Images) -> tuple[Any, ...]:
         others = images.identity("size", "enlarge", "max_megapixels")
-        return float(images.max_megapixels), self.network.files_and_precision, self.part, *others.items()
+        return float(images.max_megapixels), self.network.identity_of_tokens, self.part, *others.items()
+
+    def computed_with(self) -> str:
+        return load(self.network).computed_with
 
     def decoding(self, images: Images) -> Images:
         """Large enough that the model's own resizing decides the pixels."""
@@ -82,7 +85,7 @@ def split(hidden: Array, pooled: Array | None) -> tuple[Array, Array]:
 def measure(network: Network) -> dict[str, int]:
     """Try the model on two shapes of picture. Raises InputError if it cannot give features."""
     backend, rng = load(network), np.random.default_rng(0)
-    try:
+    with blaming(network, "cannot describe photos"):
         wide, tall = (
             backend.prepare(rng.integers(256, size=s, dtype="u1")) for s in ((60, 90, 3), (90, 60, 3))
         )
@@ -91,8 +94,6 @@ def measure(network: Network) -> dict[str, int]:
         _, grid = split(*backend.forward([wide, wide]))
         if not np.linalg.norm(grid[0] - grid[1]) <= 0.05 * np.linalg.norm(grid[0]):
             raise ValueError("it does not give the same tokens twice")
-    except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise InputError(f"the model {network.model} cannot describe photos: {error}") from error
     return {"n_dims": grid.shape[3], "n_patches": grid.shape[1] * grid.shape[2], "side": wide.shape[1]}
 
 

@@ -1,4 +1,4 @@
-"""A Hugging Face vision model on this process's best device. No other file imports torch or transformers."""
+"""Any Hugging Face vision model, on this process's best device. No other file imports torch."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -9,6 +9,7 @@ import transformers
 from PIL import Image
 
 from htvw_dask.arrays import Array
+from htvw_dask.model.backbones.architectures import BuiltIn
 
 #: Nothing from the model's folder is run, be it Python or a pickle.
 _DATA_ONLY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
@@ -29,12 +30,19 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
 class TorchModel:
-    def __init__(self, folder: str, precision: str) -> None:
+    def __init__(self, folder: str, precision: str, whole: BuiltIn | None) -> None:
+        """`whole` prepares the photos in place of the model's processor. torch takes int8 for `auto`."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        narrow = precision == "bfloat16" or (precision == "auto" and _has_fast_bfloat16(device))
+        device, self._whole = best_device(), whole
+        narrow = precision == "bfloat16" or (precision != "float32" and _has_fast_bfloat16(device))
+        self.computed_with = f"{device.type}, {'bfloat16' if narrow else 'float32'}, torch"
+        self._options = {"interpolate_pos_encoding": True} if whole and whole.name == "siglip" else {}
         config = transformers.AutoConfig.from_pretrained(folder, **_DATA_ONLY)
         if refused := [key for key in _REFUSED if getattr(config, key, None)]:
             raise ValueError(f"its config.json sets {refused[0]}, which htvw does not support")
@@ -59,6 +67,8 @@ class TorchModel:
 
     def prepare(self, rgb: Array, **options: Any) -> Array:
         """The model's own preprocessing: uint8 (height, width, 3) to (3, its height, its width)."""
+        if self._whole:
+            return self._whole.prepare(rgb, **options)
         prepared = self._processor(images=[Image.fromarray(rgb)], return_tensors="np", **options)
         pixels: Array = prepared["pixel_values"][0]
         return pixels
@@ -67,7 +77,7 @@ class TorchModel:
         """The last hidden state, and the model's own summary of each photo if it has one, as float32."""
         with torch.inference_mode():
             batch = torch.stack([torch.from_numpy(picture) for picture in pixels]).to(**self._placement)
-            output = self._model(pixel_values=batch)
+            output = self._model(pixel_values=batch, **self._options)
             pooled = output.get("pooler_output") if self._has_pooler else None
             return _array(output.last_hidden_state), None if pooled is None else _array(pooled.flatten(1))
 

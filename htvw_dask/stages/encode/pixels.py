@@ -21,6 +21,7 @@ from htvw_dask.stages.copies import Copies
 from htvw_dask.stages.extract import (
     Extracted,
     alike,
+    batch_meta,
     batch_size,
     describe_catalogued,
     descriptors_url,
@@ -63,6 +64,10 @@ class PixelVectors:
     def vocabularies(self) -> dict[str, str]:
         return {name: target.vocabulary for name, target in self.targets.items() if target.vocabulary}
 
+    def computed(self) -> dict[str, list[str]]:
+        ways = {name: {meta.get("computed") for meta in stored.metas} for name, stored in self.stored.items()}
+        return {name: sorted(filter(None, each)) for name, each in ways.items() if any(each)}
+
     def wanted(self) -> dict[Describer, Array]:
         """For each describer, mark the photos that some feature still needs it of."""
         wanted: dict[Describer, Array] = {}
@@ -92,9 +97,8 @@ def _encode(photos: list[PhotoFile], images: Images, copies: Copies, targets: Se
             blocks[target][row] = vector
     digests = [photo.digest for photo in photos]
     for target, block in blocks.items():
-        write_block(
-            batch_url(target.folder, digests), block, {"photos": digests, "reasons": reasons}, half=True
-        )
+        meta = batch_meta(photos, _describers(targets), target.describer, reasons)
+        write_block(batch_url(target.folder, digests), block, meta, half=True)
     return []
 
 

@@ -36,7 +36,7 @@ def store_words(run: OpenedRun, concepts: Sequence[str]) -> str:
         return ""
     name, texts = require_words(settings, "a name"), [text_of(settings, concept) for concept in concepts]
     network, n_dims = run.index.networks[name], run.index.matrices[name].n_dims
-    urls = [run.url("words", network.files_and_precision, n_dims, text) for text in texts]
+    urls = [run.url("words", network.identity_of_tokens, n_dims, text) for text in texts]
     if new := {
         url: text for url, text, meta in zip(urls, texts, store.find_all(urls), strict=True) if meta is None
     }:
