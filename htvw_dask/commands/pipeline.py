@@ -101,7 +101,7 @@ def run_steps(
         from htvw_dask.model.features.user_vectors import reads_photos
         from htvw_dask.model.job import Job
         from htvw_dask.model.result import Result
-        from htvw_dask.model.run import OpenedRun
+        from htvw_dask.model.run import SCRATCH, OpenedRun
         from htvw_dask.steps.index import index
         from htvw_dask.steps.publish import learn_and_publish
         from htvw_dask.steps.repair import repairing
@@ -143,6 +143,8 @@ def run_steps(
 
             result = repairing(opened, claim, steps)
             opened.note("job", job._asdict())
+            for kind in SCRATCH:
+                writing.remove_below(files.join(opened.root, kind))
             writing.remove_below(opened.started)
             if refit:
                 drop_unused(claim)

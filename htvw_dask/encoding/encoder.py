@@ -40,8 +40,8 @@ class Encoder:
         self.related: Array = arrays["related"]  # int32 (n_words, cap), padded with -1
         self._scorer = euclidean(self.centres)
         self._pyramid = Pyramid(spec.pyramid)
-        order = spec.topology.order
-        self._topology = Topology(self.related, arrays["axes"], order) if order > 1 else None
+        order, weight = spec.topology.order, spec.topology.weight
+        self._topology = Topology(self.related, weight * arrays["axes"], order) if order > 1 else None
         self._n_cells = self._topology.n_cells if self._topology else 1
         self._n_moments = _N_MOMENTS.get(spec.method, 0)
         if spec.method == "fisher":

@@ -20,6 +20,8 @@ class TopologySpec:
     cap: int = 8
     #: "random" is a control: each word keeps its number of edges, but they lead to random words.
     edges: Literal["related", "random"] = "related"
+    #: Of an edge's share, beside the word's own.
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ For word i and the edge of length L to its related word j, from the scores s of 
 
 m and C are the mean and covariance of t over the sample, weighted by the word's code |w|. v is the mean
 variance of all edges, and ε = 0.02 + 1 / (1 + Σ|w|). At order p, the p - 1 edges with the largest |u_j|
-are the point's constellation. The word's own cell gets w, each of those edges gets w u_j, and the others 0.
+are the point's constellation. The word's own cell gets w, each of those edges gets w u_j times the
+topology's weight, and the others 0.
 """
 
 from collections.abc import Iterable

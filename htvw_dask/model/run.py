@@ -64,6 +64,8 @@ FOLDERS = {
     },
 }
 VERSIONS = {kind: version for folders in FOLDERS.values() for kind, version in folders.items()}
+#: These are large, and quick to make again from the others. A job removes them when it has finished.
+SCRATCH = "points", "gathered", "gram"
 
 
 def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
@@ -141,8 +143,14 @@ class OpenedRun:
     def url(self, kind: str, *inputs: Any) -> str:
         """Where the result that these inputs determine belongs."""
         name = f"{kind}/{store.fingerprint(VERSIONS[kind], *inputs, *self._salt)}"
-        self.used.add(name)
+        if kind not in SCRATCH:
+            self.used.add(name)
         return files.join(self.root, name)
+
+    def as_cache(self, url: str) -> str:
+        """Leave a folder to `clean`. It only saves time, when the settings change."""
+        self.used.discard(self.name(url))
+        return url
 
     @property
     def block_bytes(self) -> int:

@@ -49,6 +49,7 @@ class TopologySettings(Section):
     ratio: Annotated[float, Field(gt=1)] | None = TopologySpec.ratio
     cap: Annotated[Count, Field(le=64)] = TopologySpec.cap
     edges: Literal["related", "random"] = TopologySpec.edges
+    weight: Annotated[float, Field(gt=0, le=100)] = TopologySpec.weight
 
 
 class Recipe(Section):

@@ -128,7 +128,7 @@ def _shards(run: OpenedRun, rows: RowTable) -> tuple[int, list[tuple[Shard, Arra
     n_shards = n_before = latest(run.folder, "catalog").get("shards", MIN_SHARDS)
     while n_shards < MAX_SHARDS and n_shards * PHOTOS_A_SHARD[n_shards] < len(rows):
         n_shards *= 8
-    run.used.discard(run.name(earlier := run.url("hashes", n_before)))
+    earlier = run.as_cache(run.url("hashes", n_before))
     folder = run.url("hashes", n_shards)
     checksums = (zlib.crc32(redact(location).encode(errors="surrogatepass")) for location in rows.locations())
     order = np.argsort(of_row := np.fromiter(checksums, np.int64) % n_shards, kind="stable")

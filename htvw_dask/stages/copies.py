@@ -38,9 +38,7 @@ class Copies:
 
     @classmethod
     def of(cls, run: OpenedRun, decodings: Iterable[Images]) -> "Copies":
-        urls = {decoding: run.url("pixels", decoding.model_dump()) for decoding in decodings}
-        run.used -= set(map(run.name, urls.values()))
-        return cls(urls)
+        return cls({decoding: run.as_cache(run.url("pixels", decoding.model_dump())) for decoding in decodings})
 
     def existing(self) -> "Copies":
         """Leave out the empty folders, so that nobody looks there for each photo."""

@@ -187,7 +187,8 @@ def descriptor_bytes(images: Images, describers: Iterable[Describer], n_photos: 
 
 def descriptors_url(run: OpenedRun, describer: Describer, n_kept: int | None = None) -> str:
     sample = n_kept and (n_kept, run.settings.seed)
-    return run.url("descriptors", *describer.identity(run.settings.images), sample)
+    url = run.url("descriptors", *describer.identity(run.settings.images), sample)
+    return url if run.settings.resources.descriptors == "all" else run.as_cache(url)
 
 
 def stored_describers(settings: Settings, describers: Iterable[Describer], n_photos: int) -> list[Describer]:

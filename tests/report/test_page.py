@@ -80,7 +80,7 @@ def test_a_wrong_label_is_doubted_until_it_is_judged(copied, tmp_path):
     table = small.write_rows(tmp_path / "own.csv", rows)
     small.run(table, run)
     flower = page.read(run).concepts()["flower"]
-    assert flower.paths("doubtful")[0] == wrong["path"]
+    assert flower.paths("doubtful")[0] == "…/" + wrong["path"].rpartition("/")[2]
 
     asked = [wrong["path"], *(flower.paths("sample") + flower.paths("closest"))[:3]]
     small.run(table, run, labels=[judge(tmp_path, zip(asked, ["flower"] * 4, [1, 1, 0, ""], strict=True))])

@@ -1,4 +1,4 @@
-"""Recognise the models whose layers htvw has written out itself, and prepare photos as their processors do."""
+"""Recognise the models whose layers transformer.py has, and prepare photos as their processors do."""
 
 import json
 from contextlib import suppress

@@ -107,8 +107,8 @@ def _from_hub(name: str, revision: str | None) -> Path:
         folder = _cached(name, revision or commit) or _download(name, revision or commit)
     except Exception as error:  # the Hub's client and its HTTP library raise many types
         raise UnavailableError(
-            f"cannot get the model {name} from the Hugging Face Hub ({first_line(error)}); copy it into a folder "
-            "and add --set pretrained.model=FOLDER, or work without a model: --config classic"
+            f"cannot get the model {name} from the Hugging Face Hub ({first_line(error)}); copy it into a "
+            "folder and add --set pretrained.model=FOLDER, or work without a model: --config classic"
         ) from error
     if folder.name == commit and checksum_of(folder) != checksum:
         raise InputError(
@@ -125,7 +125,7 @@ def find(model: str, revision: str | None) -> tuple[Path, str, str | None]:
         model = str(folder)
     elif model.startswith(("/", ".", "~")) or "://" in model:
         raise UnavailableError(
-            f"the model's folder {model} is not on this machine; copy it here, or name another"
+            f"the model's folder {model} is not on this machine; copy it, or name another"
         )
     else:
         revision = (folder := _from_hub(model, revision)).name

@@ -1,4 +1,4 @@
-"""DINOv2 and SigLIP as ONNX graphs, from their publishers' weights. Each graph takes one photo or one text."""
+"""DINOv2 and SigLIP as ONNX graphs, from their publishers' weights. Each takes one photo or one text."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
