@@ -1,10 +1,10 @@
-# `deep`, and a second model that reads words as well as pictures, so that a concept can start from its name.
-# It needs the `deep` extra. docs/guides/deep.md has its cost and its accuracy.
-extends: deep
+# `default`, and a second model that reads words as well as pictures, so that a concept can start from its name.
+# docs/guides/deep.md has its cost and its accuracy.
+extends: default
 features:
   meaning:
     kind: pretrained
-    pretrained: {model: google/siglip2-base-patch16-224}
+    pretrained: {model: google/siglip2-base-patch16-224, precision: int8}
     pooling: [summary, mean]
     text: true
-    weight: 2
+    weight: 2.5

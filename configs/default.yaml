@@ -1,5 +1,5 @@
-# A pretrained model's view of the whole photo, visual words over its patches, and tags.
-# It needs the `deep` extra. docs/guides/deep.md has its cost and its accuracy.
+# A pretrained model's view of the whole photo, visual words over its patches under their topology, and tags.
+# docs/guides/deep.md has its cost and its accuracy.
 pretrained:
   model: facebook/dinov2-small
   precision: int8
@@ -11,12 +11,16 @@ features:
   patches:
     descriptor: {type: pretrained}
     encoder: localized-soft
-    words: 384
+    words: 512
     neighbours: 32
+    topology: {order: 2, cap: 4, weight: 0.05}
     pooling: max
+    weight: 1.5
   tags:
     kind: tags
-    weight: 0.5
+    weight: 0.6
+sample:
+  descriptors: 50000
 graph:
   neighbours: 25
   dimensions: 100

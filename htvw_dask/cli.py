@@ -358,6 +358,20 @@ def config(
     print(f"# The presets are {', '.join(preset_names())}.\n{as_yaml(settings)}", end="")
 
 
+@app.command()
+def download(
+    presets: Annotated[list[str], typer.Argument(metavar="PRESET...", help="Presets or YAML files.")],
+) -> None:
+    """Fetch the presets' pretrained models now, to work without a network later, and print their folders."""
+    from htvw_dask.model.backbones.network import folder_of
+    from htvw_dask.model.features.base import wanted_models
+    from htvw_dask.settings.loading import load_settings
+
+    wanted = (model for preset in presets for model in wanted_models(load_settings(preset)).values())
+    for folder in dict.fromkeys(map(folder_of, wanted)):
+        print(folder)
+
+
 def _fail_as_json(message: str, status: object) -> None:
     if "--json" in sys.argv:
         print_json({"error": message, "exit_status": status}, ok=False)

@@ -21,7 +21,7 @@ storage:
     endpoint: "" # empty for AWS
     region: ""
 
-# For the presets `deep` and `deep-text`, which need the image with the extra `deep`.
+# Pretrained models that the image does not hold.
 models:
   claim: "" # an existing ReadWriteMany claim that keeps downloaded models; if empty, each pod fetches its own
   offline: false # only read the claim, and never ask the Hub
@@ -50,6 +50,11 @@ cpuRequest: 1
 # Whom the pods run as. They must be able to read the photos, and to make or write run.out.
 user: 10001
 group: 10001
+
+# More variables for the workers and the job, as in a container's spec. On GKE a GPU needs:
+#   [{name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}]
+env: []
+runtimeClassName: "" # of the workers, such as nvidia
 
 nodeSelector: {}
 tolerations: []

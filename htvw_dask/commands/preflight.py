@@ -24,7 +24,7 @@ from htvw_dask.model.features.base import check_features, wanted_models
 from htvw_dask.model.features.user_vectors import UserVectors, reads_photos
 from htvw_dask.model.job import own_settings
 from htvw_dask.model.words import require_words
-from htvw_dask.settings.loading import Config, Overrides, load_settings
+from htvw_dask.settings.loading import Config, Overrides, load_settings, preset_for
 from htvw_dask.settings.schema import Settings
 from htvw_dask.stages.train.labels import check_labelled, trainable
 from htvw_dask.steps.index import Check, Relabel
@@ -49,16 +49,11 @@ def check_run_folder(out: str) -> OutputFolder:
 def settings_for(
     collection: str, out: str, config: Config | None, overrides: Overrides, *, folders_are_labels: bool = True
 ) -> Settings:
-    """Lay the overrides over `config`, or else over the run folder's own settings, or a preset.
-
-    That is the default, or the one that reads words if a concept has a description.
-    """
+    """Lay the overrides over `config`, or else over the run folder's own settings, or a preset."""
     check_folder(out)
     if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
         return load_settings(own, overrides)
-    settings = load_settings("default" if config is None else config, overrides)
-    if config is None and settings.descriptions:
-        settings = load_settings("deep-text", overrides)
+    settings = load_settings(preset_for(overrides) if config is None else config, overrides)
     if folders_are_labels or settings.labels.source != "folders" or not is_listed(files.absolute(collection)):
         return settings
     return settings.model_copy(update={"labels": settings.labels.model_copy(update={"source": "none"})})

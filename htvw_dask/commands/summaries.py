@@ -42,15 +42,12 @@ def _print_finds(per_concept: Mapping[str, Any]) -> None:
 
 
 def _suggest_a_model(result: "Result") -> None:
-    """Lead a weak run without a pretrained model to the best preset that fits this machine's memory."""
-    import psutil
-
+    """Lead a weak run without a pretrained model to the default."""
     from htvw_dask.storage import files
 
     lows = [entry["precision_range"][0] for entry in result.metrics["archive"]["per_concept"].values()]
     if median(lows) < 0.5 and "pretrained" not in files.read_json(files.join(result.folder, "run.json")):
-        preset = "deep-text" if psutil.virtual_memory().total >= 7e9 else "deep"
-        print(f"a pretrained model is far more accurate: `make install-deep`, then add --config {preset}")
+        print("a pretrained model is far more accurate: add --config default")
 
 
 def _print_size(run: str) -> None:

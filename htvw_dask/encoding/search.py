@@ -70,10 +70,15 @@ def _reaching(values: Array, floors: Array) -> tuple[Array, Array]:
     return words, starts
 
 
-@kernel
 def nearest(values: Array, maxima: Array, k: int) -> tuple[Array, Array]:
     """Pick each row's k best words, int32 (n, k), best first, and their scores. Ties go to the lower word."""
-    candidates, starts = _reaching(values, _floors(maxima, k))
+    floors = _floors(maxima, k) if k <= LANES else np.partition(values, -k, axis=1)[:, -k].copy()
+    return _rank(values, floors, k)
+
+
+@kernel
+def _rank(values: Array, floors: Array, k: int) -> tuple[Array, Array]:
+    candidates, starts = _reaching(values, floors)
     words, best = np.zeros((len(values), k), np.int32), np.full((len(values), k), -np.inf, np.float32)
     found = np.empty(starts[-1] + LANES, np.float32)
     store(found, starts[-1], spread(0))

@@ -146,6 +146,12 @@ def load_settings(config: Config = "default", overrides: Overrides = ()) -> Sett
         raise InputError(_explain(error.errors()[0], tree)) from error
 
 
+def preset_for(overrides: Overrides) -> str:
+    """Choose a new run's preset: the default, or the one that reads words if a concept has a description."""
+    concepts = {key: value for key, value in _pairs(overrides) if key.partition(".")[0] == "concepts"}
+    return "deep-text" if load_settings("default", concepts).descriptions else "default"
+
+
 def load_table_settings(overrides: Overrides) -> TableSettings:
     """Read the overrides of a command that takes all other settings from a run."""
     pairs = dict(_pairs(overrides))

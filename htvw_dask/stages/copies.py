@@ -38,7 +38,9 @@ class Copies:
 
     @classmethod
     def of(cls, run: OpenedRun, decodings: Iterable[Images]) -> "Copies":
-        return cls({decoding: run.as_cache(run.url("pixels", decoding.model_dump())) for decoding in decodings})
+        return cls(
+            {decoding: run.as_cache(run.url("pixels", decoding.model_dump())) for decoding in decodings}
+        )
 
     def existing(self) -> "Copies":
         """Leave out the empty folders, so that nobody looks there for each photo."""

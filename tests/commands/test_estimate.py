@@ -87,7 +87,7 @@ def test_a_collection_without_a_usable_photo_is_refused(tmp_path, content, cause
 def test_a_workers_memory_levels_off_and_the_time_grows_in_proportion(n_labelled):
     def needs(n_photos):
         shapes = {"fisher": Shape(n_photos, 70_000, 70_000), "tags": Shape(n_photos, 5000, 6, True)}
-        costs = Costs(load_settings("default", ()), n_photos, n_labelled, 24, shapes, flop=1e-11)
+        costs = Costs(load_settings("classic", ()), n_photos, n_labelled, 24, shapes, flop=1e-11)
         return Estimate(costs, list(costs.steps(Trial())), n_workers=2).needs()
 
     (_, cpu, memory, _), (_, more_cpu, more_memory, _) = needs(10**6), needs(10**7)

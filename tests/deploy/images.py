@@ -41,7 +41,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     if subprocess.run([*PODMAN, "image", "exists", PAUSE]).returncode:
         build_base()
-    build(PLAIN)
+    build(PLAIN, "--build-arg=PRESETS=default")
     wheels = os.environ.get("PIP_FIND_LINKS", "")  # such as a folder with torch's CPU build
     shared = [f"--volume={wheels}:{wheels}:ro"] if os.path.isdir(wheels) else []
     build(DEEP, "--build-arg=EXTRAS=deep", f"--build-arg=PIP_FIND_LINKS={wheels}", *shared)

@@ -1,7 +1,8 @@
 """Stands in for a node: runs an admitted pod's own command and environment as a local process.
 
 Each pod gets a loopback address of its own as its IP, and each volume a folder. Mount paths and the
-names of Services are rewritten to those, and nothing else is changed.
+names of Services and pods are rewritten to those, and nothing else is changed. With `ipv6` all share ::1,
+and only their names stand for addresses of their own.
 """
 
 import base64
@@ -20,9 +21,9 @@ from tests.execution.processes import fetch, running
 class Node(ExitStack):
     _numbers = count(1)
 
-    def __init__(self, namespace, folder):
+    def __init__(self, namespace, folder, ipv6=False):
         super().__init__()
-        self.namespace, self.folder = namespace, folder
+        self.namespace, self.folder, self.ipv6 = namespace, folder, ipv6
         self.services = {}  # each Service's name, and the IP of the pod that it selects
 
     def _secret(self, name):
@@ -52,7 +53,8 @@ class Node(ExitStack):
         mounts = {mount["mountPath"]: folders[mount["name"]] for mount in whole}
         for service in self.namespace.get("services")["items"]:
             if service["spec"]["selector"].items() <= pod["metadata"]["labels"].items():
-                self.services[service["metadata"]["name"]] = ip
+                self.services[service["metadata"]["name"]] = "[::1]" if self.ipv6 else ip
+        fields = {"status.podIP": "::1" if self.ipv6 else ip, "metadata.name": ip}
         env = {"PATH": str(Path(sys.executable).parent)}
 
         def local(text):
@@ -63,7 +65,7 @@ class Node(ExitStack):
         for variable in container["env"]:
             source = variable.get("valueFrom", {})
             if "fieldRef" in source:
-                env[variable["name"]] = {"status.podIP": ip}[source["fieldRef"]["fieldPath"]]
+                env[variable["name"]] = fields[source["fieldRef"]["fieldPath"]]
             elif reference := source.get("secretKeyRef"):
                 secret = self._secret(reference["name"])
                 if reference["key"] in secret or not reference["optional"]:

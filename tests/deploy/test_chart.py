@@ -142,7 +142,7 @@ def test_the_pods_finish_a_job_on_a_volume_over_tls(cluster, disk, values):
     assert (settings["images"]["size"], settings["features"]["words"]["words"]) == (96, 32)
 
 
-def test_the_pods_finish_a_job_on_s3(cluster, disk, values, tmp_path):
+def test_the_pods_finish_a_job_on_s3_with_ipv6_addresses(cluster, disk, values, tmp_path):
     with Minio(tmp_path) as minio:
         namespace = cluster.restricted("s3")
         keys = [f"--from-literal={name}={value}" for name, value in minio.keys.items()]
@@ -152,6 +152,7 @@ def test_the_pods_finish_a_job_on_s3(cluster, disk, values, tmp_path):
         namespace.deploy(values)
         assert "AWS_" not in json.dumps(namespace.pods("scheduler"))
         minio.upload(disk / "photos" / FOLDER, "archive/in")
-        with Node(namespace, disk) as node:
-            run_pods(namespace, node)
+        with Node(namespace, disk, ipv6=True) as node:
+            for process, _ in run_pods(namespace, node):
+                assert "::1" in {address.ip for address in listening(process.pid)}
         assert len(minio.fs.cat("archive/run/scores.csv").splitlines()) == 41

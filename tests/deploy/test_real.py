@@ -44,8 +44,9 @@ def in_container(image, disk, config, *options):
     assert (disk / "run/scores.csv").stat().st_uid == USER
 
 
-def test_the_image_runs_the_job(disk):
-    in_container(images.PLAIN, disk, "/data/photos/small.yaml")
+@pytest.mark.parametrize("config", ["/data/photos/small.yaml", "default"])
+def test_the_image_runs_the_job_without_a_network(disk, config):
+    in_container(images.PLAIN, disk, config)
 
 
 def test_the_deep_image_runs_from_a_cache_of_models(disk):
@@ -54,8 +55,9 @@ def test_the_deep_image_runs_from_a_cache_of_models(disk):
         pytest.skip("needs the model in the cache; `make test-deep` fetches it")
     (disk / "models").mkdir()
     sh("cp", "-rL", "--no-preserve=mode", model, disk / "models")
+    (disk / "photos/torch.yaml").write_text("pretrained: {precision: bfloat16}")
     offline = "--env=HF_HUB_CACHE=/models", "--env=HF_HUB_OFFLINE=1"
-    in_container(images.DEEP, disk, "deep", f"--volume={disk}/models:/models:ro", *offline)
+    in_container(images.DEEP, disk, "/data/photos/torch.yaml", f"--volume={disk}/models:/models:ro", *offline)
 
 
 def claim_of(disk):

@@ -131,3 +131,14 @@ def test_workers_get_the_gpu_and_all_but_the_scheduler_the_models():
         found[container["name"]] = gpus, claims, env.get("HF_HUB_CACHE"), env.get("HF_HUB_OFFLINE")
     models = [{"claimName": "hub", "readOnly": True}], "/models", "1"
     assert found == {"worker": (1, *models), "job": (None, *models), "scheduler": (None, [], None, None)}
+
+
+@pytest.mark.system
+def test_variables_reach_all_but_the_scheduler_and_the_runtime_class_the_workers():
+    objects = rendered("--set", "runtimeClassName=nvidia,env[0].name=LD_LIBRARY_PATH,env[0].value=/gpu")
+    pods = [each["spec"]["template"]["spec"] for each in objects if each["kind"] in ("Deployment", "Job")]
+    variable = {"name": "LD_LIBRARY_PATH", "value": "/gpu"}
+    found = {
+        c["name"]: (p.get("runtimeClassName"), variable in c["env"]) for p in pods for c in p["containers"]
+    }
+    assert found == {"worker": ("nvidia", True), "job": (None, True), "scheduler": (None, False)}

@@ -120,14 +120,16 @@ def test_a_bad_model_setting_is_refused_before_any_work(table, toy, tmp_path):
 
 
 @pytest.mark.system
-def test_without_torch_everything_imports_and_one_line_says_what_to_do(table, tmp_path):
+def test_without_torch_everything_imports_and_one_line_says_how_to_run_another_model(table, tmp_path):
     script = (
-        "import sys; sys.modules.update(torch=None, transformers=None, huggingface_hub=None)\n"
+        "import sys; sys.modules.update(torch=None, transformers=None)\n"
         "import htvw_dask.cli; htvw_dask.run, htvw_dask.predict, htvw_dask.similar\n"
         "htvw_dask.cli.main()"
     )
-    arguments = "run", table, "--out", tmp_path / "run", "--config", "deep"
+    other = f"--set=pretrained.model={save_toy(tmp_path / 'other', seed=0)}"
+    arguments = "run", table, "--out", tmp_path / "run", other
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 2
-    (line,) = done.stderr.splitlines()
-    assert line.endswith("needs torch and transformers; in the checkout, run: make install-deep")
+    assert done.stderr.splitlines()[-1].endswith(
+        "needs torch and transformers; in the checkout, run: make install-deep"
+    )

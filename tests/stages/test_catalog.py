@@ -28,7 +28,7 @@ def test_a_killed_catalog_resumes_and_only_new_files_are_read(tmp_path, monkeypa
         read.clear()
         monkeypatch.setattr(photos, "hash_photo", counting)
         journal = Journal(quiet=True)
-        job = OpenedRun(str(tmp_path), load_settings("default", ()), journal, Runner(journal))
+        job = OpenedRun(str(tmp_path), load_settings("classic", ()), journal, Runner(journal))
         rows = read_collection(str(folder), labels_from="none").rows
         expected = [photos.digest_of(photos.read_photo(row.location)) for row in rows]
         found = catalog.catalog(job, rows, Copies())

@@ -31,6 +31,9 @@ spec:
     runAsUser: {{ int64 $.Values.user }}
     runAsGroup: {{ int64 $.Values.group }}
     seccompProfile: {type: RuntimeDefault}
+  {{- with and (eq $component "worker") $.Values.runtimeClassName }}
+  runtimeClassName: {{ quote . }}
+  {{- end }}
   nodeSelector: {{ toJson $.Values.nodeSelector }}
   tolerations: {{ toJson $.Values.tolerations }}
   {{- with $.Values.image.pullSecrets }}
@@ -84,6 +87,7 @@ spec:
         {{- end }}
       env:
         - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+        - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         - {name: HOME, value: /tmp}
         - {name: TMPDIR, value: /tmp}
         - {name: NUMBA_CACHE_DIR, value: /tmp/numba}
@@ -113,6 +117,9 @@ spec:
         {{- with $storage.s3.region }}
         - {name: AWS_DEFAULT_REGION, value: {{ quote . }}}
         {{- end }}
+        {{- end }}
+        {{- range ne $component "scheduler" | ternary $.Values.env list }}
+        - {{ toJson . }}
         {{- end }}
 {{- end -}}
 

@@ -16,10 +16,10 @@ spec:
             - dask
             - scheduler
             - --protocol=tls
-            - --host=$(POD_IP)
+            - --host=[$(POD_IP)] # Dask takes both kinds of address in brackets
             - --port=8786
             - --no-dashboard
-            - --dashboard-address=$(POD_IP):8787
+            - --dashboard-address=$(POD_NAME):8787 # and no IPv6 address here; the name is in /etc/hosts
           ports:
             - {name: dask, containerPort: 8786}
             - {name: health, containerPort: 8787}

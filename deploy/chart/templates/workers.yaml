@@ -16,11 +16,11 @@ spec:
             - dask
             - worker
             - {{ include "htvw.address" . }}
-            - --host=$(POD_IP)
+            - --host=[$(POD_IP)] # Dask takes both kinds of address in brackets
             - --worker-port=8788
             - --nanny-port=8789
             - --no-dashboard
-            - --dashboard-address=$(POD_IP):8787
+            - --dashboard-address=$(POD_NAME):8787 # and no IPv6 address here; the name is in /etc/hosts
             - --nthreads=1
             # The rest is the nanny's, which restarts a swollen worker before the kernel kills the container.
             - --memory-limit={{ sub (include "htvw.mebibytes" .Values.workers.memory) 256 }}MiB

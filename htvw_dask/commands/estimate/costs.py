@@ -25,8 +25,8 @@ from htvw_dask.stages.train.heads import CONCEPTS_A_TASK
 from htvw_dask.stages.train.hints import MAX_ROWS as HINT_ROWS
 from htvw_dask.stages.train.tune import WEIGHT_ROWS
 
-#: Of a process that has imported the libraries, and of torch with a small pretrained model.
-WORKER_BYTES, CLIENT_BYTES, NETWORK_BYTES = 550e6, 300e6, 600e6
+#: Of a process that has imported the libraries, and of a small pretrained model.
+WORKER_BYTES, CLIENT_BYTES, NETWORK_BYTES = 550e6, 300e6, 150e6
 #: The client's bookkeeping for a photo, and for each of its scores.
 PHOTO_BYTES, SCORE_BYTES = 250, 8
 #: Where a photo's row lies in one matrix, which a worker remembers.

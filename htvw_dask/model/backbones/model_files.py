@@ -94,7 +94,7 @@ def _cached(name: str, revision: str | None) -> Path | None:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    """`snapshot_download` would wait for ever on a silent proxy, so a question with a time limit goes first."""
+    """`snapshot_download` would hang on a silent proxy, so a request with a time limit goes first."""
     from huggingface_hub import HfApi, constants, snapshot_download
 
     HfApi().model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
@@ -124,9 +124,7 @@ def find(model: str, revision: str | None) -> tuple[Path, str, str | None]:
             raise InputError(f"pretrained.revision is for a model on the Hub, and {folder} is a folder")
         model = str(folder)
     elif model.startswith(("/", ".", "~")) or "://" in model:
-        raise UnavailableError(
-            f"the model's folder {model} is not on this machine; copy it, or name another"
-        )
+        raise UnavailableError(f"the model's folder {model} is not on this machine; copy it, or name another")
     else:
         revision = (folder := _from_hub(model, revision)).name
     if lacking := _lacking(folder):
