@@ -1,4 +1,2 @@
-# `default` with a finer grid of patches. It takes a third longer, and sees a little more detail.
+# The same as `default`.
 extends: default
-pretrained:
-  grid: 16

@@ -43,7 +43,7 @@ class Extracted:
 
 def batch_size(run: OpenedRun, n_photos: int, photo_bytes: int) -> int:
     """Small enough for memory and for a lively progress bar, large enough that tasks stay few."""
-    by_count = max(8, min(n_photos // 8, 64), min(n_photos // 32, 128), min(n_photos // 256, 2048))
+    by_count = max(8, min(n_photos // 8, 64), min(n_photos // 64, 128), min(n_photos // 256, 2048))
     return run.settings.resources.batch or max(1, min(by_count, run.block_bytes // max(photo_bytes, 1)))
 
 
