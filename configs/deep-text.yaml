@@ -7,4 +7,4 @@ features:
     pretrained: {model: google/siglip2-base-patch16-224, precision: int8}
     pooling: [summary, mean]
     text: true
-    weight: 2.5
+    weight: 2

@@ -15,10 +15,9 @@ features:
     neighbours: 32
     topology: {order: 2, cap: 4, weight: 0.05}
     pooling: max
-    weight: 1.5
   tags:
     kind: tags
-    weight: 0.6
+    weight: 0.5
 sample:
   descriptors: 50000
 graph:

@@ -51,8 +51,10 @@ def at_random(run: Review, truth: Truth) -> Callable[[str, int], list[str]]:
 def curve(
     folder: Path, truth: Truth, n_answers: int, page: int, *, randomly: bool
 ) -> Iterator[dict[str, float]]:
-    with TemporaryDirectory(dir=folder.parent) as scratch:
-        run = htvw_dask.open_run(shutil.copytree(folder, Path(scratch, "run"), copy_function=os.link))
+    with (
+        TemporaryDirectory(dir=folder.parent) as scratch,
+        htvw_dask.open_run(shutil.copytree(folder, Path(scratch, "run"), copy_function=os.link)) as run,
+    ):
         ask = at_random(run, truth) if randomly else run.ask
         for done in range(0, n_answers + 1, page):
             yield {"answers": done} | measure(run, truth)

@@ -119,6 +119,9 @@ class Recorder:
         """
         self.sync()
         self.answer_all([(self.archive.number(path), concept, value, None)])
+        self._wait_for_copies()
+
+    def _wait_for_copies(self) -> None:
         self._copier.submit(bool).result()
 
     def answer_all(self, answers: Iterable[tuple[int, str, bool | None, Origin | None]]) -> str:

@@ -39,6 +39,7 @@ class Review(Recorder):
 
     def __exit__(self, *_: object) -> None:
         """Every answer is on disk already. Only `save` writes results."""
+        self._wait_for_copies()
 
     @property
     def _learning(self) -> Learning:
