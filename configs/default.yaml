@@ -3,7 +3,7 @@
 pretrained:
   model: facebook/dinov2-small
   precision: int8
-  grid: 14
+  grid: 16
 features:
   photo:
     kind: pretrained

@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--config", default="default")
+    parser.add_argument("--config", default="classic")
     args = parser.parse_args()
     rows = pd.read_csv(args.table, dtype=str, keep_default_na=False)
     has = rows.pop("tags").str.get_dummies(";").astype(bool)

@@ -1,4 +1,4 @@
-"""Real models through torch. `make test-deep` installs it and runs these; they download about 1.6 GB."""
+"""Real models, beside transformers. `make test-deep` installs that and runs these; they download 1.6 GB."""
 
 import json
 import shutil
@@ -6,14 +6,16 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_sample_image
 from sklearn.metrics import average_precision_score
 
 import htvw_dask
 from htvw_dask import InputError
 from htvw_dask.arrays import unit_rows
-from htvw_dask.model.backbones.network import load, pin
+from htvw_dask.model.backbones.network import folder_of, load, pin
 from htvw_dask.model.backbones.tokens import Tokens, measure
 from htvw_dask.model.describers import describe_photos
+from htvw_dask.settings.loading import load_settings
 from htvw_dask.settings.pretrained import Pretrained
 from htvw_dask.settings.schema import Images
 from tests import small
@@ -22,7 +24,7 @@ torch = pytest.importorskip("torch", reason="needs the deep extra; run `make tes
 transformers = pytest.importorskip("transformers", reason="needs the deep extra; run `make test-deep`")
 pytestmark = pytest.mark.system
 
-NAME = "facebook/dinov2-small"
+NAME, SIGLIP = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
 TINY = {
     "hidden_size": 16,
     "num_hidden_layers": 1,
@@ -52,16 +54,39 @@ def described(photos, **settings):
     return network, vectors, unit_rows(np.array([own[patches].values - 128.0 for own in results]))
 
 
-@pytest.mark.parametrize(("precision", "least"), [("float32", 0.9999), ("bfloat16", 0.995)])
-def test_vectors_are_those_of_plain_transformers(photos, precision, least):
-    processor = transformers.AutoImageProcessor.from_pretrained(NAME, backend="pil")
+@pytest.mark.parametrize("name", [NAME, SIGLIP])
+@pytest.mark.parametrize(("precision", "least"), [("float32", 0.9999), ("bfloat16", 0.995), ("int8", 0.97)])
+def test_vectors_are_those_of_plain_transformers(photos, name, precision, least):
+    """With float32, that is what a model of release 0.2 learned from."""
+    processor = transformers.AutoImageProcessor.from_pretrained(folder := folder_of(Pretrained(model=name)), backend="pil")
     inputs = processor(images=[Image.open(photo).convert("RGB") for photo in photos], return_tensors="pt")
+    model = transformers.AutoModel.from_pretrained(folder)
     with torch.inference_mode():
-        hidden = transformers.AutoModel.from_pretrained(NAME)(**inputs).last_hidden_state.numpy()
-    _, whole, patches = described(photos, model=NAME, precision=precision)
-    expected = np.stack([hidden[:, 0], hidden[:, 1:].mean(axis=1), hidden[:, 1:].max(axis=1)], axis=1)
+        output = getattr(model, "vision_model", model)(**inputs)
+    _, whole, patches = described(photos, model=name, precision=precision)
+    tokens = output.last_hidden_state.numpy()[:, -patches.shape[1] :]
+    expected = np.stack([output.pooler_output.numpy(), tokens.mean(axis=1), tokens.max(axis=1)], axis=1)
     assert (unit_rows(whole) * unit_rows(expected)).sum(axis=2).min() > least
-    assert np.median((patches * unit_rows(hidden[:, 1:])).sum(axis=2)) > least - 0.001
+    assert np.median((patches * unit_rows(tokens)).sum(axis=2)) > least - 0.001
+
+
+def test_words_are_read_as_transformers_reads_them():
+    texts, wanted = ["A red Tractor", "собака на пляже", "long " * 100], Pretrained(model=SIGLIP)
+    from htvw_dask.model.backbones.torch_model import TorchModel
+
+    expected = TorchModel(str(folder_of(wanted)), "float32", None).read(texts)
+    np.testing.assert_allclose(load(pin(wanted)).read(texts), expected, atol=1e-3)
+
+
+def test_the_default_sees_a_thing_at_the_edge(tmp_path):
+    """A flower is pasted at the far left of a wide photo, which a centre crop would cut off."""
+    scene, flower = (Image.fromarray(load_sample_image(name)) for name in ("china.jpg", "flower.jpg"))
+    scene.resize((1280, 480)).save(plain := tmp_path / "plain.png")
+    (pasted := Image.open(plain)).paste(flower.resize((320, 320)), (0, 80))
+    pasted.save(tmp_path / "pasted.png")
+    for grid, is_seen in (load_settings().pretrained.grid, True), (None, False):
+        _, whole, _ = described([plain, tmp_path / "pasted.png"], model=NAME, precision="int8", grid=grid)
+        assert (whole[0, 0] @ whole[1, 0] < 0.95) == is_seen
 
 
 def save(folder, model):
@@ -134,14 +159,14 @@ def test_a_models_config_cannot_choose_kernels_or_other_weights(photos, tmp_path
 
 
 def test_an_unknown_revision_gets_one_line():
-    with pytest.raises(InputError, match=r"^cannot get the model [^\n]*copy it into a folder and name that$"):
+    with pytest.raises(InputError, match=r"^cannot get the model [^\n]*--config classic$"):
         pin(Pretrained(model=NAME, revision="no-such-branch"))
 
 
 def test_the_preset_runs_on_worker_processes_and_predicts_from_a_copy(table, tmp_path):
     from huggingface_hub import snapshot_download
 
-    result = small.run(table, tmp_path / "run", config="deep", scheduler="local", workers=2)
+    result = small.run(table, tmp_path / "run", config="default", scheduler="local", workers=2)
     assert result.metrics["cross_validation"]["map"] > 0.8
     revision = json.loads((tmp_path / "run" / "run.json").read_text())["pretrained"]["revision"]
     cached = snapshot_download(NAME, revision=revision, allow_patterns=["*.json", "*.safetensors"])
