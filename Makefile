@@ -22,7 +22,7 @@ test-system: install-dev
 
 # Real pretrained models. torch gets an environment of its own, so that the other targets stay free of it.
 test-deep: .venv-deep/.installed
-	.venv-deep/bin/python -m pytest -ra tests/model/test_real_model.py
+	.venv-deep/bin/python -m pytest -ra tests/index/test_real_model.py
 
 # Real containers, a kubelet and SLURM, as root. docs/guides/kubernetes.md lists what it needs.
 test-deploy: install-dev

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 from htvw_dask.errors import HtvwError, InputError
 
 if TYPE_CHECKING:
-    from htvw_dask.commands.evaluation import evaluate
-    from htvw_dask.commands.exporting import export
-    from htvw_dask.commands.pipeline import run
-    from htvw_dask.commands.prediction import predict
-    from htvw_dask.commands.reviewing import open_run
-    from htvw_dask.commands.searching import search
-    from htvw_dask.commands.serving import load_model
-    from htvw_dask.commands.similarity import similar
-    from htvw_dask.estimators.classifier import ConceptClassifier
-    from htvw_dask.estimators.eigenmaps import GraphEigenmaps
-    from htvw_dask.estimators.words import VisualWords
-    from htvw_dask.model.result import Result
+    from htvw_dask.api.estimators.classifier import ConceptClassifier
+    from htvw_dask.api.estimators.eigenmaps import GraphEigenmaps
+    from htvw_dask.api.estimators.visual_words import VisualWords
+    from htvw_dask.api.evaluation import evaluate
+    from htvw_dask.api.exporting import export
+    from htvw_dask.api.prediction import predict
+    from htvw_dask.api.reviewing import open_run
+    from htvw_dask.api.running import run
+    from htvw_dask.api.searching import search
+    from htvw_dask.api.serving import load_model
+    from htvw_dask.api.similarity import similar
+    from htvw_dask.publish.result import Result
 
 __version__ = "0.3.0"
 __all__ = [
@@ -42,18 +42,18 @@ __all__ = [
 ]
 
 _MODULES = {
-    "ConceptClassifier": "estimators.classifier",
-    "GraphEigenmaps": "estimators.eigenmaps",
-    "VisualWords": "estimators.words",
-    "Result": "model.result",
-    "evaluate": "commands.evaluation",
-    "predict": "commands.prediction",
-    "open_run": "commands.reviewing",
-    "load_model": "commands.serving",
-    "run": "commands.pipeline",
-    "export": "commands.exporting",
-    "search": "commands.searching",
-    "similar": "commands.similarity",
+    "ConceptClassifier": "api.estimators.classifier",
+    "GraphEigenmaps": "api.estimators.eigenmaps",
+    "VisualWords": "api.estimators.visual_words",
+    "Result": "publish.result",
+    "evaluate": "api.evaluation",
+    "predict": "api.prediction",
+    "open_run": "api.reviewing",
+    "load_model": "api.serving",
+    "run": "api.running",
+    "export": "api.exporting",
+    "search": "api.searching",
+    "similar": "api.similarity",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from htvw_dask.commands.summaries import print_evaluation, print_json, print_matches, summarise
+from htvw_dask.api.summaries import print_evaluation, print_json, print_matches, summarise
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.redaction import redact
 
@@ -78,15 +78,15 @@ def demo(
     scheduler: Scheduler = None,
 ) -> None:
     """Make a small collection and run the whole job on it."""
-    from htvw_dask.commands import pipeline
-    from htvw_dask.commands.demo import make_collection
-    from htvw_dask.commands.preflight import check_run_folder
-    from htvw_dask.storage import files
+    from htvw_dask.api import running
+    from htvw_dask.api.demo import make_collection
+    from htvw_dask.api.preflight import check_run_folder
+    from htvw_dask.runtime.storage import files
 
     check_run_folder(files.absolute(out))
     table = make_collection(files.join(files.absolute(out), "demo-collection"))
     summarise(
-        pipeline.run(
+        running.run(
             table, out, config="classic", overrides={"sample.descriptors": 50_000}, scheduler=scheduler
         )
     )
@@ -128,15 +128,15 @@ def run(
     """Learn a collection's concepts and annotate its photos."""
     overrides = [*(overrides or ()), *map(_as_setting, concepts or ())]
     if dry_run:
-        from htvw_dask.commands.estimate import estimate
-        from htvw_dask.commands.preflight import settings_for
-        from htvw_dask.storage.files import absolute
+        from htvw_dask.api.estimate import estimate
+        from htvw_dask.api.preflight import settings_for
+        from htvw_dask.runtime.storage.files import absolute
 
         settings = settings_for(collection, absolute(out), config, overrides)
         text = estimate(collection, out, settings, labels or (), workers)
         print_json({"estimate": text}) if as_json else print(text)
         return
-    from htvw_dask.commands.pipeline import run_steps
+    from htvw_dask.api.running import run_steps
 
     arguments = collection, out, config, overrides or (), labels or (), scheduler, workers
     summarise(run_steps(*arguments, refit=refit, allow_missing=allow_missing), as_json=as_json)
@@ -155,7 +155,7 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Repeat a run with its own collection, settings, tables and answers. Only what is new costs time."""
-    from htvw_dask.commands import last_job
+    from htvw_dask.api import last_job
 
     result = last_job.update(run, scheduler, workers, collection=collection, allow_missing=allow_missing)
     summarise(result, as_json=as_json)
@@ -174,7 +174,7 @@ def index(
     as_json: AsJson = False,
 ) -> None:
     """Compute the photos' features only. It needs no labels, and takes no folder's name for one."""
-    from htvw_dask.commands.pipeline import run_steps
+    from htvw_dask.api.running import run_steps
 
     arguments = collection, out, config, overrides or (), (), scheduler, workers
     result = run_steps(
@@ -190,7 +190,7 @@ def review(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Check and correct a run's labels in a local web page, or teach it concepts from nothing."""
-    from htvw_dask.commands.reviewing import open_run
+    from htvw_dask.api.reviewing import open_run
     from htvw_dask.review.server import serve
 
     def announce(address: str) -> None:
@@ -233,7 +233,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Annotate new photos with a run's model."""
-    from htvw_dask.commands import prediction
+    from htvw_dask.api import prediction
 
     options: dict[str, Any] = {
         "vectors": vectors or (),
@@ -255,7 +255,7 @@ def evaluate(
     overrides: TableOverrides = None,
 ) -> None:
     """Measure scores against a labelled collection."""
-    from htvw_dask.commands import evaluation
+    from htvw_dask.api import evaluation
 
     metrics = evaluation.evaluate(scores, truth, overrides=overrides or ())
     if as_json:
@@ -279,7 +279,7 @@ def export(
     ] = False,
 ) -> None:
     """Write a run's labels for other programs. No photo is changed."""
-    from htvw_dask.commands import exporting
+    from htvw_dask.api import exporting
 
     summary = exporting.export(
         run, out, format=format, merge=merge, remove=remove, copy=copy, dry_run=dry_run
@@ -303,7 +303,7 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """List the collection's photos that look most like one example, best first."""
-    from htvw_dask.commands import similarity
+    from htvw_dask.api import similarity
 
     print_matches(similarity.similar(run, photo, top=top), as_json=as_json)
 
@@ -316,7 +316,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """List the photos that match some words, best first. It needs a run or an index of deep-text."""
-    from htvw_dask.commands import searching
+    from htvw_dask.api import searching
 
     found = searching.search(run, text, top=top)
     if not found.n_good:
@@ -327,7 +327,7 @@ def search(
 @app.command()
 def status(run: Run, as_json: AsJson = False) -> None:
     """Show whether a run is finished, and each stage's size and time."""
-    from htvw_dask.commands import upkeep
+    from htvw_dask.api import upkeep
 
     text, fields = upkeep.status(run)
     print_json(fields) if as_json else print(redact(text))
@@ -341,7 +341,7 @@ def clean(
     ] = False,
 ) -> None:
     """Drop the stored work that the last run did not use. Results and model stay."""
-    from htvw_dask.commands import upkeep
+    from htvw_dask.api import upkeep
 
     print(upkeep.clean(run, verify=verify))
 
@@ -352,7 +352,7 @@ def config(
     overrides: Overrides = None,
 ) -> None:
     """Print a preset with every setting, as YAML to edit and pass to --config."""
-    from htvw_dask.settings.loading import as_yaml, load_settings, preset_names
+    from htvw_dask.runtime.settings.loading import as_yaml, load_settings, preset_names
 
     settings = load_settings(preset, overrides or ())
     print(f"# The presets are {', '.join(preset_names())}.\n{as_yaml(settings)}", end="")
@@ -363,9 +363,9 @@ def download(
     presets: Annotated[list[str], typer.Argument(metavar="PRESET...", help="Presets or YAML files.")],
 ) -> None:
     """Fetch the presets' pretrained models now, to work without a network later, and print their folders."""
-    from htvw_dask.model.backbones.network import folder_of
-    from htvw_dask.model.features.base import wanted_models
-    from htvw_dask.settings.loading import load_settings
+    from htvw_dask.index.backbones.network import folder_of
+    from htvw_dask.index.features.base import wanted_models
+    from htvw_dask.runtime.settings.loading import load_settings
 
     wanted = (model for preset in presets for model in wanted_models(load_settings(preset)).values())
     for folder in dict.fromkeys(map(folder_of, wanted)):

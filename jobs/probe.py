@@ -14,13 +14,13 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array, dense
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.collection.rows import label_matrix
-from htvw_dask.execution.progress import Journal
-from htvw_dask.exports.tables import read_annotations, read_scores
-from htvw_dask.learning.metrics import class_accuracy, mean_average_precision
-from htvw_dask.model.run import OpenedRun
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array, dense
+from htvw_dask.methods.statistics.metrics import class_accuracy, mean_average_precision
+from htvw_dask.publish.exports.tables import read_annotations, read_scores
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.sources.reading import read_collection
+from htvw_dask.sources.rows import label_matrix
 
 
 def vectors_of(run: OpenedRun, names: Sequence[str]) -> pd.DataFrame:

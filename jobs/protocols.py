@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import htvw_dask
-from htvw_dask.collection.reading import read_collection
 from htvw_dask.errors import InputError
+from htvw_dask.sources.reading import read_collection
 
 
 class Protocol(NamedTuple):

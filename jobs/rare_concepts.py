@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 import htvw_dask
-from htvw_dask.exports.tables import read_scores
-from htvw_dask.learning.metrics import ranking_curve
+from htvw_dask.methods.statistics.metrics import ranking_curve
+from htvw_dask.publish.exports.tables import read_scores
 
 
 def main() -> None:

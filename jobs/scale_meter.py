@@ -16,7 +16,7 @@ import dask
 import psutil
 from distributed import Client
 
-from htvw_dask.execution.local_workers import LOCAL_CONFIG
+from htvw_dask.runtime.execution.local_workers import LOCAL_CONFIG
 
 #: Dask's own value makes glibc hand every large array back to the system, which costs a page fault a page.
 ALLOCATOR = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 * 2**20}

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from htvw_dask.arrays import Array
+from htvw_dask.methods.arrays import Array
 from jobs.review_speed import time_review
 from jobs.scale_meter import measure, new_parser
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from htvw_dask.graph.cells import Cells, recall
-from htvw_dask.graph.neighbours import Search
-from htvw_dask.simd.half import from_half
-from htvw_dask.storage import store
+from htvw_dask.methods.graph.cells import Cells, recall
+from htvw_dask.methods.graph.neighbours import Search
+from htvw_dask.methods.simd.half import from_half
+from htvw_dask.runtime.storage import store
 
 N_QUERIES = 2000
 

@@ -18,8 +18,8 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.settings.schema import TableSettings
+from htvw_dask.runtime.settings.schema import TableSettings
+from htvw_dask.sources.reading import read_collection
 
 CONCEPTS = [f"concept{number}" for number in range(12)]
 #: Each form's header, and its row for a photo's folder, id and labels.

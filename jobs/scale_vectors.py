@@ -14,7 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from htvw_dask.arrays import unit_rows
+from htvw_dask.methods.arrays import unit_rows
 from jobs.scale_meter import measure, new_parser
 
 N_HIDDEN, N_CLUSTERS, N_CONCEPTS, BLOCK_VALUES = 24, 500, 24, 2_560_000

@@ -17,8 +17,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from htvw_dask.encoding.spec import EncoderSpec, Method, TopologySpec
-from htvw_dask.storage import store
+from htvw_dask.methods.encoding.spec import EncoderSpec, Method, TopologySpec
+from htvw_dask.runtime.storage import store
 from jobs.protocols import mean_and_deviation, photos_by_class
 from jobs.topology.accuracy import describe_batch, measure
 from jobs.topology.enumeration import timings

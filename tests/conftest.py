@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from htvw_dask.model.backbones import network
+from htvw_dask.index.backbones import network
 from tests import small
-from tests.execution.harness import Faults
-from tests.model.toy_model import ToyModel, save_toy
+from tests.index.toy_model import ToyModel, save_toy
+from tests.runtime.execution.harness import Faults
 
 DATA = Path(os.environ.get("HTVW_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import htvw_dask
-from htvw_dask.commands.demo import make_collection
-from htvw_dask.exports.tables import read_scores
+from htvw_dask.api.demo import make_collection
+from htvw_dask.publish.exports.tables import read_scores
 
 DESCRIPTOR = {"bins": [4, 8], "step": 8}
 SMALL = {

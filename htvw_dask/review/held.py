@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from htvw_dask.arrays import Array, Rows, stack
-from htvw_dask.learning.inputs import Scaling, Term
-from htvw_dask.model.run import ranges_of
-from htvw_dask.simd.half import from_half, half_dots, to_half
-from htvw_dask.storage.matrix import Matrix
+from htvw_dask.index.run import ranges_of
+from htvw_dask.methods.arrays import Array, Rows, stack
+from htvw_dask.methods.learning.inputs import Scaling, Term
+from htvw_dask.methods.simd.half import from_half, half_dots, to_half
+from htvw_dask.runtime.storage.matrix import Matrix
 
 #: So many values are widened to float32 at a time, which keeps them in the processor's cache.
 BLOCK_VALUES = 2**17

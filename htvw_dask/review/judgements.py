@@ -1,16 +1,16 @@
 """Export a run's answers as a table of judgements, which `--labels` reads."""
 
-from htvw_dask.collection.answers import Answers
-from htvw_dask.collection.judgements import MARK, PICTURE
-from htvw_dask.collection.sheets import read_sheet, text
 from htvw_dask.errors import InputError
-from htvw_dask.execution.progress import Journal
-from htvw_dask.exports.summary import ExportSummary
-from htvw_dask.exports.tables import table_of
-from htvw_dask.model.answered import RowFinder
-from htvw_dask.model.run import OpenedRun, latest
-from htvw_dask.storage import writing
-from htvw_dask.storage.answer_log import Answer, AnswerLog
+from htvw_dask.index.run import OpenedRun, latest
+from htvw_dask.learn.answered import RowFinder
+from htvw_dask.publish.exports.summary import ExportSummary
+from htvw_dask.publish.exports.tables import table_of
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.storage import writing
+from htvw_dask.sources.answers.judgements import MARK, PICTURE
+from htvw_dask.sources.answers.log import Answer, AnswerLog
+from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.tables.sheets import read_sheet, text
 
 #: Release 0.2 wrote the first four columns.
 HEADER = ["path", "concept", "value", "htvw_origin", PICTURE, "htvw_time"]

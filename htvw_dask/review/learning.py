@@ -10,22 +10,22 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from htvw_dask.arrays import UNKNOWN, Array
-from htvw_dask.collection.answers import Answers
-from htvw_dask.collection.overlay import over_settings
-from htvw_dask.collection.rows import Row, fold, label_matrix, open_labels
-from htvw_dask.learning.finds import GIVEN, Finds
-from htvw_dask.model.answered import with_answers
-from htvw_dask.review.archive import Archive
+from htvw_dask.learn.answered import with_answers
+from htvw_dask.learn.step import learn
+from htvw_dask.learn.train.labels import origins_of, regime_of, trainable
+from htvw_dask.learn.train.prompts import described_among
+from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.learning.finds import GIVEN, Finds
+from htvw_dask.publish.annotate.scores import Annotated
+from htvw_dask.publish.annotate.thresholds import threshold_in_archive
+from htvw_dask.publish.step import annotate_all
 from htvw_dask.review.outcome import Labels, Outcome, Standing
+from htvw_dask.review.photos import Archive
 from htvw_dask.review.quick import QuickLearner
-from htvw_dask.stages.annotate.cuts import threshold_in_archive
-from htvw_dask.stages.annotate.scores import Annotated
-from htvw_dask.stages.train.labels import origins_of, regime_of, trainable
-from htvw_dask.stages.train.words import described_among
-from htvw_dask.steps.learn import learn
-from htvw_dask.steps.publish import annotate_all
-from htvw_dask.storage import store
+from htvw_dask.runtime.storage import store
+from htvw_dask.sources.answers.overlay import over_settings
+from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.rows import Row, fold, label_matrix, open_labels
 
 #: Outcomes are kept for so many rows in all, which is about half a gigabyte.
 MAX_KEPT_ROWS = 2 * 10**7

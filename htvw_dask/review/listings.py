@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.report.suggestions import doubtful
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.publish.report.suggestions import doubtful
 from htvw_dask.review.session import Review
 
 MAX_DOUBTS, MAX_NEAR = 500, 48

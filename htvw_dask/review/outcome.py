@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.learning.finds import ASKED, Finds
-from htvw_dask.learning.questions import choose_questions, is_settled
-from htvw_dask.storage.answer_log import Origin
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.finds import ASKED, Finds
+from htvw_dask.methods.learning.questions import choose_questions, is_settled
+from htvw_dask.sources.answers.log import Origin
 
 
 class Labels(NamedTuple):

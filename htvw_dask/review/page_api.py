@@ -8,18 +8,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field, validate_call
 
-from htvw_dask.arrays import NEGATIVE, POSITIVE, Array
-from htvw_dask.collection.rows import fold
 from htvw_dask.errors import InputError
-from htvw_dask.learning.words import count_good
-from htvw_dask.model.words import learns_from_words
+from htvw_dask.index.features.prompts import learns_from_words
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
+from htvw_dask.methods.learning.prompts import count_good
+from htvw_dask.publish.report.grades import grade
 from htvw_dask.redaction import redact
-from htvw_dask.report.grades import grade
 from htvw_dask.review.listings import Query, listed
 from htvw_dask.review.outcome import Outcome
 from htvw_dask.review.recording import BY_ID
 from htvw_dask.review.session import Review
-from htvw_dask.storage.answer_log import Origin
+from htvw_dask.sources.answers.log import Origin
+from htvw_dask.sources.rows import fold
 
 Json = dict[str, Any]
 Offset = Annotated[int, Field(ge=0)]

@@ -7,10 +7,10 @@ from threading import Semaphore
 from PIL import Image
 
 from htvw_dask.errors import PhotoError
-from htvw_dask.images.decoding import decode
-from htvw_dask.images.photos import is_photo_of, read_photo, stamp
-from htvw_dask.model.features.user_vectors import reads_photos
+from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.review.session import Review
+from htvw_dask.sources.images.decoding import decode
+from htvw_dask.sources.images.photos import is_photo_of, read_photo, stamp
 
 #: The square root of each size's area, in pixels.
 SIZES = {"small": 300, "large": 1400}

@@ -13,21 +13,21 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array, Rows
-from htvw_dask.learning.archive import Clues, ConceptFit, ridges_for
-from htvw_dask.learning.archive_fits import Sample, sketch
-from htvw_dask.learning.heads import same_photos
-from htvw_dask.learning.inputs import InMemory, Inputs, Vectors, whole
-from htvw_dask.model.words import learns_from_words
-from htvw_dask.review.archive import Archive
+from htvw_dask.index.features.prompts import learns_from_words
+from htvw_dask.learn.step import learner_inputs, tagged_items
+from htvw_dask.learn.train.heads import head_features, sample_inputs
+from htvw_dask.learn.train.prompts import described_among, text_of
+from htvw_dask.learn.train.sample import hinted_items, sample_rows
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array, Rows
+from htvw_dask.methods.learning.heads import same_photos
+from htvw_dask.methods.learning.inputs import InMemory, Inputs, Vectors, whole
+from htvw_dask.methods.learning.positive_unlabelled import Clues, ConceptFit, ridges_for
+from htvw_dask.methods.learning.positive_unlabelled_fits import Sample, sketch
+from htvw_dask.methods.simd.half import from_half
 from htvw_dask.review.held import TermRows, times
-from htvw_dask.settings.schema import Settings
-from htvw_dask.simd.half import from_half
-from htvw_dask.stages.train.heads import head_features, sample_inputs
-from htvw_dask.stages.train.sample import hinted_items, sample_rows
-from htvw_dask.stages.train.words import described_among, text_of
-from htvw_dask.steps.learn import learner_inputs, tagged_items
-from htvw_dask.storage.matrix import Views
+from htvw_dask.review.photos import Archive
+from htvw_dask.runtime.settings.schema import Settings
+from htvw_dask.runtime.storage.matrix import Views
 
 #: Up to so many values of the items beyond the sample are held in memory, and multiplied while one waits.
 MAX_HELD = 6 * 10**8

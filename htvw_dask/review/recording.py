@@ -4,15 +4,25 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from htvw_dask.collection.answers import Answers
-from htvw_dask.collection.rows import fold, names_in
 from htvw_dask.errors import InputError
-from htvw_dask.execution.progress import Journal
-from htvw_dask.model.run import OpenedRun, latest
-from htvw_dask.model.words import checked_words, require_words
-from htvw_dask.review.archive import Archive
-from htvw_dask.stages.gone import make_copies, worth_copying
-from htvw_dask.storage.answer_log import Answer, AnswerLog, Change, Cut, Describe, Merge, Origin, Rename, Undo
+from htvw_dask.index.catalog.gone import make_copies, worth_copying
+from htvw_dask.index.features.prompts import checked_words, require_words
+from htvw_dask.index.run import OpenedRun, latest
+from htvw_dask.review.photos import Archive
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.sources.answers.log import (
+    Answer,
+    AnswerLog,
+    Change,
+    Cut,
+    Describe,
+    Merge,
+    Origin,
+    Rename,
+    Undo,
+)
+from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.rows import fold, names_in
 
 MAX_NAME = 200
 #: No name holds this. Before a concept's id, it stands for that concept, whatever that is called by now.

@@ -8,23 +8,23 @@ from typing import Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from htvw_dask.arrays import UNKNOWN
-from htvw_dask.collection.answers import Answers
 from htvw_dask.errors import DamagedError, InputError
-from htvw_dask.execution.progress import Journal
-from htvw_dask.exports.frames import labels_frame, scores_frame, skipped_frame
-from htvw_dask.exports.labels import labels_of
-from htvw_dask.model.answered import with_answers
-from htvw_dask.model.result import Result
-from htvw_dask.model.run import latest
+from htvw_dask.index.repair import repairing
+from htvw_dask.index.run import latest
+from htvw_dask.learn.answered import with_answers
+from htvw_dask.methods.arrays import UNKNOWN
+from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
+from htvw_dask.publish.exports.labels import labels_of
+from htvw_dask.publish.result import Result
+from htvw_dask.publish.step import learn_and_publish
 from htvw_dask.review.learning import Learning
 from htvw_dask.review.outcome import Outcome, Standing
 from htvw_dask.review.recording import Recorder
-from htvw_dask.steps.publish import learn_and_publish
-from htvw_dask.steps.repair import repairing
-from htvw_dask.storage import files
-from htvw_dask.storage.answer_log import Origin
-from htvw_dask.storage.claim import claimed
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.claim import claimed
+from htvw_dask.sources.answers.log import Origin
+from htvw_dask.sources.answers.replay import Answers
 
 T = TypeVar("T")
 

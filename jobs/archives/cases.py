@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.learning.archive import Clues, fit_concept, ridges_for
-from htvw_dask.learning.finds import GIVEN, Finds
-from htvw_dask.learning.metrics import average_precisions
-from htvw_dask.learning.questions import choose_questions
-from htvw_dask.learning.ridge import RidgeSystem
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.finds import GIVEN, Finds
+from htvw_dask.methods.learning.positive_unlabelled import Clues, fit_concept, ridges_for
+from htvw_dask.methods.learning.questions import choose_questions
+from htvw_dask.methods.solvers.ridge import RidgeSystem
+from htvw_dask.methods.statistics.metrics import average_precisions
 from jobs.archives.drawing import Archive
 
 PAGE = 5

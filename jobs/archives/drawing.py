@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from htvw_dask.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.collection.rows import concepts_of, label_matrix
-from htvw_dask.execution.progress import Journal
-from htvw_dask.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
-from htvw_dask.graph.neighbours import nearest
-from htvw_dask.learning.svm import centre
-from htvw_dask.model.run import OpenedRun
-from htvw_dask.settings.schema import GraphSettings, Settings
-from htvw_dask.stages.graph import build_graphs
-from htvw_dask.stages.train.words import read_words, store_words
+from htvw_dask.index.graph import build_graphs
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.train.prompts import read_words, store_words
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
+from htvw_dask.methods.graph.neighbours import nearest
+from htvw_dask.methods.solvers.svm import centre
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.settings.schema import GraphSettings, Settings
+from htvw_dask.sources.rows import concepts_of, label_matrix
 
 N_EXAMPLES = (3, 5, 8, 15, 30)
 SHARES = (0.005, 0.5)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit
 
-from htvw_dask.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.learning.finds import Histogram, Outline, curve_logits, log_prior
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.finds import Histogram, Outline, curve_logits, log_prior
 from jobs.archives.cases import Case
 
 MIDDLES, LOG_SOFTNESSES = (

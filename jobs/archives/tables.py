@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 import htvw_dask
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.exports.tables import read_annotations
-from htvw_dask.learning.metrics import mean_average_precision
+from htvw_dask.methods.statistics.metrics import mean_average_precision
+from htvw_dask.publish.exports.tables import read_annotations
+from htvw_dask.sources.reading import read_collection
 
 
 def measure(run: Path, truth: Path) -> dict[str, float]:

@@ -21,7 +21,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from htvw_dask.arrays import Array
+from htvw_dask.methods.arrays import Array
 from jobs.peers import vlfeat_encoders, vlfeat_sift
 
 N_SAMPLED_PHOTOS, SAMPLED_A_PHOTO = 300, 200

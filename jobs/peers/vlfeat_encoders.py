@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from htvw_dask.arrays import Array
+from htvw_dask.methods.arrays import Array
 
 _FLOAT, _DISTANCE_L2, _FISHER_IMPROVED, _VLAD_SQUARE_ROOT = 1, 1, 3, 2
 

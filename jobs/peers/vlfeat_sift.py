@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from htvw_dask.arrays import Array
+from htvw_dask.methods.arrays import Array
 
 _HARRIS_LAPLACE = 4
 _PLANE = np.ctypeslib.ndpointer(np.float32, ndim=2, flags="C")

@@ -20,8 +20,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from htvw_dask.arrays import Array
-from htvw_dask.images.decoding import decode, open_picture
+from htvw_dask.methods.arrays import Array
+from htvw_dask.sources.images.decoding import decode, open_picture
 from jobs.figures import htvw, metered
 
 N_PIXELS = 12e6

@@ -10,10 +10,10 @@ from typing import get_args
 
 import numpy as np
 
-from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.descriptors.channels import plane
-from htvw_dask.descriptors.describe import DecodedPhoto, n_dims
-from htvw_dask.descriptors.spec import DescriptorSpec, DescriptorType, Sampling
+from htvw_dask.methods.arrays import Array, unit_rows
+from htvw_dask.methods.descriptors.channels import plane
+from htvw_dask.methods.descriptors.describe import DecodedPhoto, n_dims
+from htvw_dask.methods.descriptors.spec import DescriptorSpec, DescriptorType, Sampling
 from jobs.peers import vlfeat_sift
 from jobs.speed.timing import in_turns, machine, photos, row
 

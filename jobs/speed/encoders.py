@@ -12,15 +12,15 @@ import numpy as np
 from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
-from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.descriptors.describe import DecodedPhoto
-from htvw_dask.descriptors.local import Local
-from htvw_dask.descriptors.spec import DescriptorSpec
-from htvw_dask.encoding.codebook import assign, refine
-from htvw_dask.encoding.encoder import Encoder, fit_encoder
-from htvw_dask.encoding.reduction import fit_reduction
-from htvw_dask.encoding.spec import EncoderSpec, TopologySpec
-from htvw_dask.stages.vocabulary import mini_batch_kmeans
+from htvw_dask.index.vocabulary import mini_batch_kmeans
+from htvw_dask.methods.arrays import Array, unit_rows
+from htvw_dask.methods.descriptors.describe import DecodedPhoto
+from htvw_dask.methods.descriptors.local import Local
+from htvw_dask.methods.descriptors.spec import DescriptorSpec
+from htvw_dask.methods.encoding.codebook import assign, refine
+from htvw_dask.methods.encoding.encoder import Encoder, fit_encoder
+from htvw_dask.methods.encoding.reduction import fit_reduction
+from htvw_dask.methods.encoding.spec import EncoderSpec, TopologySpec
 from jobs.peers import vlfeat_encoders
 from jobs.speed.timing import in_turns, photos, row, share_of_product
 

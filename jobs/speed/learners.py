@@ -6,17 +6,17 @@ import numpy as np
 from sklearn.manifold import SpectralEmbedding
 from sklearn.svm import LinearSVC
 
-from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.collection.rows import concepts_of, label_matrix
-from htvw_dask.descriptors.describe import DecodedPhoto
-from htvw_dask.descriptors.spec import DescriptorSpec
-from htvw_dask.encoding.spec import EncoderSpec
-from htvw_dask.graph.eigenmaps import EdgeRule, fit_eigenmap
-from htvw_dask.graph.neighbours import nearest
-from htvw_dask.images.decoding import decode
-from htvw_dask.learning.svm import solve
-from htvw_dask.storage.files import read_bytes
+from htvw_dask.methods.arrays import Array, unit_rows
+from htvw_dask.methods.descriptors.describe import DecodedPhoto
+from htvw_dask.methods.descriptors.spec import DescriptorSpec
+from htvw_dask.methods.encoding.spec import EncoderSpec
+from htvw_dask.methods.graph.eigenmaps import EdgeRule, fit_eigenmap
+from htvw_dask.methods.graph.neighbours import nearest
+from htvw_dask.methods.solvers.svm import solve
+from htvw_dask.runtime.storage.files import read_bytes
+from htvw_dask.sources.images.decoding import decode
+from htvw_dask.sources.reading import read_collection
+from htvw_dask.sources.rows import concepts_of, label_matrix
 from jobs.speed.encoders import fitted, sample
 from jobs.speed.timing import in_turns, row, share_of_product
 

@@ -18,13 +18,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from htvw_dask.model.backbones.network import pin
-from htvw_dask.model.backbones.tokens import Tokens, measure
-from htvw_dask.model.describers import describe_photos
-from htvw_dask.model.features.base import wanted_models
-from htvw_dask.settings.loading import load_settings
-from htvw_dask.settings.pretrained import Pretrained
-from htvw_dask.settings.schema import Images
+from htvw_dask.index.backbones.network import pin
+from htvw_dask.index.backbones.tokens import Tokens, measure
+from htvw_dask.index.describers import describe_photos
+from htvw_dask.index.features.base import wanted_models
+from htvw_dask.runtime.settings.loading import load_settings
+from htvw_dask.runtime.settings.pretrained import Pretrained
+from htvw_dask.runtime.settings.schema import Images
 from jobs.figures import htvw, metered
 from jobs.peers.transformers_script import embedder
 

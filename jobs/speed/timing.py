@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from htvw_dask.arrays import Array
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.images.decoding import decode
-from htvw_dask.storage.files import read_bytes
+from htvw_dask.methods.arrays import Array
+from htvw_dask.runtime.storage.files import read_bytes
+from htvw_dask.sources.images.decoding import decode
+from htvw_dask.sources.reading import read_collection
 
 N_TURNS = 5
 #: Work that has taken this many seconds gets no further turn.

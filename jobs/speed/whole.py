@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from htvw_dask.arrays import Array
-from htvw_dask.collection.reading import read_collection
-from htvw_dask.model.describers import describe_photos
-from htvw_dask.model.description import read_description
-from htvw_dask.model.features.base import PixelFeature
-from htvw_dask.model.features.gist import SignatureBytes
-from htvw_dask.simd.half import to_half
-from htvw_dask.storage.files import join, read_bytes
+from htvw_dask.index.describers import describe_photos
+from htvw_dask.index.features.base import PixelFeature
+from htvw_dask.index.features.gist import SignatureBytes
+from htvw_dask.learn.description import read_description
+from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.simd.half import to_half
+from htvw_dask.runtime.storage.files import join, read_bytes
+from htvw_dask.sources.reading import read_collection
 from jobs.figures import htvw, metered
 from jobs.speed.timing import N_TURNS, Timed, row
 

@@ -7,19 +7,19 @@ from dataclasses import asdict
 import numpy as np
 from scipy.linalg.blas import ssyrk
 
-from htvw_dask.arrays import UNKNOWN, Array
-from htvw_dask.descriptors.describe import DecodedPhoto
-from htvw_dask.descriptors.local import Local
-from htvw_dask.descriptors.spec import DescriptorSpec
-from htvw_dask.encoding.codebook import refine
-from htvw_dask.encoding.encoder import Encoder, encode_together, fit_encoder
-from htvw_dask.encoding.reduction import fit_reduction
-from htvw_dask.encoding.spec import EncoderSpec
-from htvw_dask.images.decoding import decode
-from htvw_dask.learning.metrics import mean_average_precision
-from htvw_dask.learning.svm import centre, solve
-from htvw_dask.simd.half import from_half, to_half
-from htvw_dask.storage import files, store
+from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.descriptors.describe import DecodedPhoto
+from htvw_dask.methods.descriptors.local import Local
+from htvw_dask.methods.descriptors.spec import DescriptorSpec
+from htvw_dask.methods.encoding.codebook import refine
+from htvw_dask.methods.encoding.encoder import Encoder, encode_together, fit_encoder
+from htvw_dask.methods.encoding.reduction import fit_reduction
+from htvw_dask.methods.encoding.spec import EncoderSpec
+from htvw_dask.methods.simd.half import from_half, to_half
+from htvw_dask.methods.solvers.svm import centre, solve
+from htvw_dask.methods.statistics.metrics import mean_average_precision
+from htvw_dask.runtime.storage import files, store
+from htvw_dask.sources.images.decoding import decode
 
 DESCRIPTOR = DescriptorSpec(bins=(4, 6), step=8)
 N_SAMPLED, N_TIMED = 150_000, 24

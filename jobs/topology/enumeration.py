@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from numba import njit
 
-from htvw_dask.arrays import Array, unit_rows
-from htvw_dask.encoding.related import related_words
-from htvw_dask.encoding.spec import TopologySpec
+from htvw_dask.methods.arrays import Array, unit_rows
+from htvw_dask.methods.encoding.related import related_words
+from htvw_dask.methods.encoding.spec import TopologySpec
 
 #: More combinations than this are counted and not timed.
 MAX_COMBINATIONS = 2e10

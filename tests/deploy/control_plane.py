@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.execution.processes import free_ports, need, running, wait_for
+from tests.runtime.execution.processes import free_ports, need, running, wait_for
 
 CHART = Path(__file__).parents[2] / "deploy" / "chart"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.deploy import images
 from tests.deploy.sandbox import ADDRESS, sh
-from tests.execution.processes import need, running, wait_for
+from tests.runtime.execution.processes import need, running, wait_for
 
 PODS, CGROUP = "10.201.0.0/24", "htvw-test"
 #: A kubelet sets these for the whole machine, unless it finds them so. It is shown stand-ins.

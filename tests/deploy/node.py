@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
-from tests.execution.processes import fetch, running
+from tests.runtime.execution.processes import fetch, running
 
 
 class Node(ExitStack):

@@ -11,8 +11,8 @@ import pytest
 from tests import small
 from tests.deploy.control_plane import control_plane, uids
 from tests.deploy.node import Node, probes_pass
-from tests.execution.minio import Minio
-from tests.execution.processes import family, fetch, listening, wait_for
+from tests.runtime.execution.minio import Minio
+from tests.runtime.execution.processes import family, fetch, listening, wait_for
 
 pytestmark = pytest.mark.system
 COMPONENTS = "scheduler", "worker", "job"

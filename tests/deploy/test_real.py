@@ -16,7 +16,7 @@ from tests.deploy import images, sandbox
 from tests.deploy.control_plane import control_plane
 from tests.deploy.kubelet import real_node
 from tests.deploy.sandbox import sh
-from tests.execution.processes import ROOT, need, running, wait_for
+from tests.runtime.execution.processes import ROOT, need, running, wait_for
 
 pytestmark = pytest.mark.system
 USER, N_PHOTOS, PATIENCE = 10001, 60, 900

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 import htvw_dask
-from htvw_dask.settings.loading import load_settings
+from htvw_dask.runtime.settings.loading import load_settings
 from tests.deploy.control_plane import CHART
-from tests.execution.processes import need
+from tests.runtime.execution.processes import need
 
 ROOT = CHART.parents[1]
 LEAST = "image.repository=htvw,run.collection=/data/photos,run.out=/data/run,storage.claim=photos"

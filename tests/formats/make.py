@@ -18,10 +18,10 @@ import typer
 
 import htvw_dask
 from htvw_dask import cli
-from htvw_dask.model.backbones import network
-from htvw_dask.model.description import FORMAT_VERSION
+from htvw_dask.index.backbones import network
+from htvw_dask.learn.description import FORMAT_VERSION
 from tests import small
-from tests.model.toy_model import ToyModel, save_toy
+from tests.index.toy_model import ToyModel, save_toy
 
 FOLDER = Path("/archive")
 SHARED = {"images": {"size": 64}, "sample": {"descriptors": 2000}, "graph": {"projection": 8}}

@@ -12,11 +12,11 @@ from PIL import Image
 
 import htvw_dask
 from htvw_dask import cli
-from htvw_dask.images.photos import digest_of
-from htvw_dask.model.description import FORMAT_VERSION
+from htvw_dask.learn.description import FORMAT_VERSION
+from htvw_dask.sources.images.photos import digest_of
 from tests import small
-from tests.commands.test_lasting import with_comment
-from tests.images.test_cameras import GBR
+from tests.api.test_lasting import with_comment
+from tests.sources.images.test_cameras import GBR
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 INDEX_STAGES = "extract", "vocabulary", "encode", "graph", "embed"

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from htvw_dask import InputError
-from htvw_dask.exports.tables import read_scores
+from htvw_dask.publish.exports.tables import read_scores
 from jobs.protocols import PROTOCOLS, draw_split, photos_by_class, run_benchmark
 from tests import small
 

@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 from jobs.topology.accuracy import accuracy
 from jobs.topology.enumeration import enumerate_constellations
-from tests.descriptors.pictures import temple, texture
+from tests.methods.descriptors.pictures import temple, texture
 
 
 @pytest.mark.parametrize("order", [3, 4])

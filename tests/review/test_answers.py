@@ -10,10 +10,10 @@ import pytest
 
 import htvw_dask
 from htvw_dask import InputError
-from htvw_dask.collection.answers import Answers
-from htvw_dask.commands.upkeep import clean
-from htvw_dask.exports.tables import read_annotations
-from htvw_dask.storage.answer_log import AnswerLog
+from htvw_dask.api.upkeep import clean
+from htvw_dask.publish.exports.tables import read_annotations
+from htvw_dask.sources.answers.log import AnswerLog
+from htvw_dask.sources.answers.replay import Answers
 from tests import small
 from tests.review.conftest import make_archive
 

@@ -7,8 +7,8 @@ import pytest
 from selenium.webdriver import Keys
 
 import htvw_dask
-from htvw_dask.commands.pipeline import run_steps
-from htvw_dask.exports.tables import read_annotations
+from htvw_dask.api.running import run_steps
+from htvw_dask.publish.exports.tables import read_annotations
 from tests import small
 from tests.review.browsing import PROGRAMS, Page, reviewing, start_browser
 

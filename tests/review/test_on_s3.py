@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pandas as pd
 import pytest
 
-from tests.execution.minio import Minio
+from tests.runtime.execution.minio import Minio
 
 pytestmark = pytest.mark.system
 

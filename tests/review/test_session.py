@@ -8,7 +8,7 @@ import pytest
 
 import htvw_dask
 from htvw_dask import InputError
-from htvw_dask.exports.tables import read_annotations, read_scores
+from htvw_dask.publish.exports.tables import read_annotations, read_scores
 from htvw_dask.review import learning, quick
 from tests import small
 from tests.review.conftest import make_archive
@@ -139,7 +139,7 @@ def test_concepts_are_added_renamed_and_removed_for_later_runs_too(archive, fold
 
 
 def test_from_an_index_without_labels(table, tmp_path):
-    from htvw_dask.commands.pipeline import run_steps
+    from htvw_dask.api.running import run_steps
 
     photos, out = table.with_name("photos"), tmp_path / "run"
     run_steps(photos, out, small.SMALL, (), (), "threads", None, quiet=True, index_only=True)

@@ -1,0 +1,225 @@
+"""Vectors in, a calibrated probability for each concept out."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from htvw_dask.api.estimators.parameters import as_settings
+from htvw_dask.errors import InputError
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, Rows, dense
+from htvw_dask.methods.learning import positive_unlabelled_fits
+from htvw_dask.methods.learning.heads import Head
+from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec
+from htvw_dask.methods.learning.learner import calibrate, estimate_finds, learn
+from htvw_dask.methods.learning.positive_unlabelled_fits import Known
+from htvw_dask.methods.learning.shift import MAX_LABELLED, MAX_OTHERS, UNLIKE, compare, worth_comparing
+from htvw_dask.methods.statistics.calibration import cuts_at, sigmoid
+from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
+from htvw_dask.methods.statistics.metrics import mean_average_precision
+from htvw_dask.runtime.settings.schema import Learner
+
+#: The Gram matrix of this many labelled rows takes 1.6 GB.
+MAX_ROWS = 20_000
+_VALUES = POSITIVE, NEGATIVE, UNKNOWN
+_DEFAULT = Learner()
+
+
+def _scaled(rows: Rows, offset: Array, scale: float) -> Rows:
+    return ((rows - offset if offset.any() else rows) * scale).astype(np.float32, copy=False)
+
+
+def _standardised(rows: Rows) -> tuple[Rows, Array, float]:
+    """Return float32 (rows − offset) × scale, which keeps its variance whatever the mean and the unit."""
+    offset = rows.mean(axis=0) if isinstance(rows, np.ndarray) else np.zeros(rows.shape[1])
+    scale = 1 / (float(abs(rows - offset if offset.any() else rows).max()) or 1)
+    return _scaled(rows, offset, scale), offset, scale
+
+
+def _look_alike(X: Rows, labels: Array, used: Array, others: Array, seed: int) -> bool:
+    if not worth_comparing(labels[used], len(others)):
+        return False
+    compared = np.append(np.random.default_rng(seed).permutation(used)[:MAX_LABELLED], others[:MAX_OTHERS])
+    inputs = Inputs.of(_standardised(X[compared])[0])
+    return compare(inputs, labels[compared], mostly_labelled=len(others) <= len(used)) != UNLIKE
+
+
+def _learn_in_archive(
+    X: Rows, labels: Array, used: Array, others: Array, groups: Array, learner: Learner
+) -> tuple[Head, Array, float]:
+    """Learn from the labelled rows and the first of the `others`, and calibrate on all."""
+    sample = np.append(used, others[: learner.max_rows // 2])
+    rows, offset, scale = _standardised(X[sample])
+    inputs, known = (
+        Inputs.of(rows),
+        Known(labels[sample], groups[sample], np.zeros(labels[sample].shape, bool)),
+    )
+    head, held_out = positive_unlabelled_fits.assemble(
+        inputs, known, [positive_unlabelled_fits.fit(inputs, known)]
+    )
+    values = head.logits({"rows": _scaled(X, offset, scale)})
+    values[sample] = held_out
+    head = calibrate(head, estimate_finds(values, labels))
+    if learner.precision is not None:
+        cuts = cuts_at(head.arrays["precision_cuts"], learner.precision)
+        if np.isnan(cuts).any():
+            warnings.warn(f"some columns of y cannot reach a precision of {learner.precision}", stacklevel=3)
+        head = Head(head.meta, {**head.arrays, "thresholds": np.nan_to_num(cuts, nan=1)})
+    return head, offset, scale
+
+
+class ConceptClassifier(ClassifierMixin, BaseEstimator):
+    """A linear SVM for each concept, with its cost, calibration and threshold from out-of-fold scores.
+
+    y is a class for each row, or an (n, n_concepts) matrix of 1 and 0. In both, -1 is unknown, and rows
+    without any label are learned from as the job learns from an archive. Beside a single other class, -1 is
+    a class itself.
+
+    Parameters
+    ----------
+    c, folds, stacking, precision
+        The settings under `learner`. `precision` needs a matrix.
+    random_state : int
+
+    Attributes
+    ----------
+    c_ : float
+        The chosen cost; None after learning from an archive.
+    coef_, intercept_ : ndarray
+        They give each concept's log-odds.
+    thresholds_ : ndarray
+        With a matrix, the probabilities from which `predict` says 1.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [0, 2], [1, 3], [5, 0], [6, 0], [7, 1]], ["a", "a", "a", "b", "b", "b"]
+    >>> htvw_dask.ConceptClassifier().fit(X, y).predict([[6, 1]]).tolist()
+    ['b']
+    """
+
+    #: After learning from an archive: the head, which knows its rows again, with their scaling and concepts.
+    _recalling: tuple[Head, Array, float, Array] | None = None
+
+    def __init__(
+        self,
+        c: float | Sequence[float] = _DEFAULT.c,
+        *,
+        folds: int = _DEFAULT.folds,
+        stacking: bool = _DEFAULT.stacking,
+        precision: float | None = _DEFAULT.precision,
+        random_state: Any = 0,
+    ) -> None:
+        self.c = c
+        self.folds = folds
+        self.stacking = stacking
+        self.precision = precision
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _label_matrix(self, y: Array) -> Array:
+        self._multi_label = y.ndim == 2 and (y.shape[1] > 1 or np.isin(y, _VALUES).all())
+        if self._multi_label:
+            if (wrong := y[~np.isin(y, _VALUES)]).size:
+                raise InputError(f"y: a matrix may hold 1, 0, and -1 for unknown, got {wrong[0]}")
+            self.classes_ = np.arange(y.shape[1])
+            return y.astype(np.int8)
+        known = (y := column_or_1d(y, warn=True)) != UNKNOWN
+        if y.dtype != object or known.all():
+            check_classification_targets(y)
+        known |= len(np.unique(y[known])) < 2 and y.dtype != object
+        self.classes_ = np.unique(y[known])
+        if len(self.classes_) < 2:
+            raise InputError(f"y: needs at least two classes, got the one class {y[0]}")
+        if self.precision is not None:
+            raise InputError(
+                f"precision: needs y as a matrix, as a class is always chosen, got {self.precision}"
+            )
+        columns = self.classes_[1 if len(self.classes_) == 2 and known.all() else 0 :]
+        return np.where(known[:, None], y[:, None] == columns, UNKNOWN).astype(np.int8)
+
+    def fit(self, X: Rows, y: Any, groups: Any = None) -> Self:
+        """Rows with equal `groups`, such as the photos of one burst, share an inner fold."""
+        settings = as_settings(self.get_params(), "learner")
+        learner = settings.learner
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=[np.float32, np.float64], multi_output=True
+        )
+        check_consistent_length(X, groups)
+        labels = self._label_matrix(dense(y))
+        used = np.flatnonzero((labels != UNKNOWN).any(axis=1))
+        if len(used) > MAX_ROWS:
+            raise InputError(
+                f"y: at most {MAX_ROWS:,} rows may have labels, got {len(used):,}; use `htvw run`"
+            )
+        others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(np.arange(len(labels)), used))
+        usable = (labels == POSITIVE).any(axis=0) & ((labels == NEGATIVE).any(axis=0) | bool(others.size))
+        if not usable.any():
+            raise InputError("y: nothing can be trained, as no column has both a 1 and a 0")
+        if not usable.all():
+            columns = np.flatnonzero(~usable).tolist()
+            warnings.warn(f"columns {columns} of y lack a 1 or a 0, and are never predicted", stacklevel=2)
+        labels = labels[:, usable]
+        together = merge_groups(len(labels), [] if groups is None else [np.asarray(groups).tolist()])
+        if len(np.unique(together[used])) < 2 and not others.size:
+            raise InputError("groups: calibration needs labelled rows in at least two groups, got one")
+
+        self._recalling = None
+        if others.size and not _look_alike(X, labels, used, others, settings.seed):
+            head, offset, scale = _learn_in_archive(X, labels, used, others, together, learner)
+            self._recalling = head, offset, scale, usable
+        else:
+            together = np.unique(together[used], return_inverse=True)[1]
+            folds = assign_folds(labels[used], together, learner.folds, settings.seed)
+            rows, offset, scale = _standardised(X[used])
+            spec = LearnerSpec(
+                tuple(sorted(learner.c)), stacking=learner.stacking, precision=learner.precision
+            )
+            head = learn(Inputs.of(rows, folds), labels[used], folds, spec).head
+        weights, intercepts = head.log_odds()
+        self.c_ = head.meta.get("c")
+        self.coef_, self.intercept_ = np.zeros((len(usable), X.shape[1])), np.full(len(usable), -np.inf)
+        self.coef_[usable], self.intercept_[usable] = scale * weights.T, intercepts - scale * offset @ weights
+        if self._multi_label:
+            self.thresholds_ = np.ones(len(usable))
+            self.thresholds_[usable] = head.arrays["thresholds"]
+        return self
+
+    def predict_proba(self, X: Rows) -> Array:
+        """(n, n_classes) rows that sum to 1, or (n, n_concepts) probabilities that are each on their own."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        logits = X @ self.coef_.T + self.intercept_
+        if self._recalling:
+            head, offset, scale, usable = self._recalling
+            logits[:, usable] = head.logits({"rows": _scaled(X, offset, scale)})
+        if self._multi_label:
+            return sigmoid(logits)
+        return softmax(log_expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits), axis=1)
+
+    def predict(self, X: Rows) -> Array:
+        probabilities = self.predict_proba(X)
+        if self._multi_label:
+            return (probabilities >= self.thresholds_).astype(int)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for classes; for a matrix, the mean average precision over the known labels."""
+        check_is_fitted(self)
+        if not self._multi_label:
+            return super().score(X, y, sample_weight)
+        probabilities, labels = self.predict_proba(X), dense(y)
+        if sample_weight is not None:
+            raise InputError("sample_weight: the mean average precision takes no weights")
+        if labels.shape != probabilities.shape:
+            raise InputError(f"y: the shape must be {probabilities.shape}, got {labels.shape}")
+        return mean_average_precision(probabilities, labels)

@@ -1,0 +1,159 @@
+"""Read a run's inputs and refuse what cannot work, before any worker starts."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
+from typing import NamedTuple
+
+from htvw_dask.api.job import own_settings
+from htvw_dask.errors import InputError
+from htvw_dask.index.backbones import network
+from htvw_dask.index.features.base import check_features, wanted_models
+from htvw_dask.index.features.prompts import require_words
+from htvw_dask.index.features.user_vectors import UserVectors, reads_photos
+from htvw_dask.index.step import Check, Relabel
+from htvw_dask.learn.description import check_format
+from htvw_dask.learn.train.labels import check_labelled, trainable
+from htvw_dask.publish.exports.tables import earlier_photos
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.settings.loading import Config, Overrides, load_settings, preset_for
+from htvw_dask.runtime.settings.schema import Settings
+from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.outputs import RUN_FILES, OutputFolder
+from htvw_dask.runtime.storage.writing import check_folder, in_the_way
+from htvw_dask.sources.answers.judgements import Hashes, apply_judgements, name_pictures
+from htvw_dask.sources.answers.log import AnswerLog
+from htvw_dask.sources.losses import EarlierPhotos
+from htvw_dask.sources.paths.listing import is_photo, list_files
+from htvw_dask.sources.reading import is_listed, read_collection
+from htvw_dask.sources.rows import Collection, concepts_of, fold, names_in
+from htvw_dask.sources.table import RowTable
+
+
+def check_run_folder(out: str) -> OutputFolder:
+    """Refuse a folder in which a run would replace or hide anything that is not its own."""
+    check_folder(out)
+    folder = OutputFolder(out)
+    with suppress(OSError, json.JSONDecodeError, UnicodeError):  # a damaged description is set aside
+        check_format(files.read_json(description := files.join(out, "run.json")), description)
+    folder.check(RUN_FILES, subfolders=("model", "store"))
+    if folder.names() and not folder.is_run_folder():
+        raise in_the_way(files.join(out, "scores.csv"), "it holds predictions, which a run would replace")
+    return folder
+
+
+def settings_for(
+    collection: str, out: str, config: Config | None, overrides: Overrides, *, folders_are_labels: bool = True
+) -> Settings:
+    """Lay the overrides over `config`, or else over the run folder's own settings, or a preset."""
+    check_folder(out)
+    if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
+        return load_settings(own, overrides)
+    settings = load_settings(preset_for(overrides) if config is None else config, overrides)
+    if folders_are_labels or settings.labels.source != "folders" or not is_listed(files.absolute(collection)):
+        return settings
+    return settings.model_copy(update={"labels": settings.labels.model_copy(update={"source": "none"})})
+
+
+def _check_nothing_hidden(collection: str, folder: OutputFolder, journal: Journal) -> None:
+    """A run folder inside the collection is left out of it, and with it any photos that it holds."""
+    inner, outer = (at if files.is_url(at) else os.path.realpath(at) for at in (folder.location, collection))
+    if inner == outer or not PurePath(inner).is_relative_to(outer) or not files.exists(inner):
+        return
+    if hidden := [name for name in list_files(inner, [files.join(inner, "store")]).names if is_photo(name)]:
+        photos = f"{len(hidden):,} of the collection's photos, such as {hidden[0]}"
+        if not folder.is_run_folder():
+            raise InputError(
+                f"--out: {folder.location} holds {photos}; choose a folder for the results alone"
+            )
+        journal.notice(f"the run folder holds {photos}; they are left out")
+
+
+def _with_new_concepts(rows: RowTable, names: Mapping[str, str]) -> RowTable:
+    """Whoever labelled the collection did not think of a concept that it never names, so that is unknown."""
+    if not names:
+        return rows
+    new = {}
+    for is_test, stated in (True, rows.stated), (False, rows.stated[~rows.is_test]):
+        known = set(map(fold, concepts_of(stated)))
+        new[is_test] = frozenset(name for name in names if fold(name) not in known)
+    return rows.restated(
+        lambda row: replace(row, unknowns=row.unknowns | new[row.split == "test"]) if row.listed else row
+    )
+
+
+def _judged(
+    found: Collection, tables: Sequence[str], settings: Settings, hashes: Hashes | None
+) -> Collection:
+    found = apply_judgements(found, tables, exclusive=settings.labels.exclusive, hashes=hashes)
+    return replace(found, rows=_with_new_concepts(RowTable.of(found.rows), settings.descriptions))
+
+
+def _noticed(found: Collection, journal: Journal) -> RowTable:
+    for text in found.notices:
+        journal.notice(text)
+    return RowTable.of(found.rows)
+
+
+class Inputs(NamedTuple):
+    collection: Collection
+    #: What must hold once the photos are read.
+    checks: list[Check]
+    #: Gives the rows again, if judgements have waited for the photos' hashes.
+    relabel: Relabel | None
+
+
+def read_inputs(
+    collection: str,
+    tables: Sequence[str],
+    out: str,
+    settings: Settings,
+    journal: Journal,
+    *,
+    allow_missing: bool = False,
+    index_only: bool = False,
+) -> Inputs:
+    check_features(settings)
+    for name in settings.descriptions:
+        require_words(settings, f"the concept {name!r} from words")
+        if names_in(name) != {name}:
+            raise InputError(f"a concept's name has no ; or |, and no stray spaces, got {name!r}")
+    source, folder = files.absolute(collection), check_run_folder(out)
+    _check_nothing_hidden(source, folder, journal)
+    earlier = EarlierPhotos() if allow_missing else earlier_photos(folder, source)
+    with earlier.expecting(source):
+        found = read_collection(
+            collection,
+            labels_from=settings.labels.source,
+            tags_from=settings.tags.source,
+            keywords=settings.labels.keywords,
+            table=settings.table,
+            exclude=[out],
+        )
+    if reads_photos(settings):
+        found.require_photos()
+    earlier.check(found.rows, [""] * len(found.rows))
+    by_picture = name_pictures(tables)
+    needs_labels = not (index_only or settings.descriptions or by_picture or AnswerLog(out).in_force())
+    judged = partial(_judged, found, tables, settings)
+    rows = RowTable.of((found := judged(None)).rows)
+    training_rows = rows.stated[~rows.is_test]
+    if found.why_no_labels and needs_labels and not any(row.positives for row in training_rows):
+        raise InputError(found.why_no_labels)
+    journal.tell(found.summary)
+    _noticed(found, journal)
+    if needs_labels:
+        trainable(training_rows, settings)
+    if all(map(settings.needs_tags, settings.features)) and not any(rows.tags[~rows.is_test]):
+        used = ", ".join(name for name, recipe in settings.features.items() if recipe.weight)
+        raise InputError(f"nothing can be trained: the features {used} need tags, and no photo has any")
+    for name, feature in settings.features_of(UserVectors).items():
+        feature.match(name, feature.file, found.rows)
+    for wanted in dict.fromkeys(wanted_models(settings).values()):
+        network.pin(wanted)
+    checks: list[Check] = [earlier.check, check_labelled] if needs_labels else [earlier.check]
+    return Inputs(found, checks, (lambda hashes: _noticed(judged(hashes), journal)) if by_picture else None)

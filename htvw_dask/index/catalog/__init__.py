@@ -1,0 +1,1 @@
+"""Catalog: know each photo by its content, through renames, rewrites and deletions."""

@@ -1,0 +1,131 @@
+"""Answered photos go on teaching after they have left the collection.
+
+Each stays in the index, as a row of the split "gone" after all others, and gets no result. Its vectors are
+those that the store holds. If the features have changed, they are made from a small copy in taught/.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+from PIL import Image
+
+from htvw_dask.errors import DamagedError, HtvwError
+from htvw_dask.index.catalog.hashing import Catalog
+from htvw_dask.index.encode.pixels import PixelVectors
+from htvw_dask.index.encode.user_vectors import MatchedVectors
+from htvw_dask.index.photos import Index
+from htvw_dask.index.run import OpenedRun, batches
+from htvw_dask.learn.answered import RowFinder
+from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.packed import Digests
+from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
+from htvw_dask.runtime.storage import files, writing
+from htvw_dask.sources.answers.log import COPIES, Answer
+from htvw_dask.sources.images.decoding import decode
+from htvw_dask.sources.images.identity import KEY_DIGITS, PICTURE_DIGITS
+from htvw_dask.sources.images.photos import digest_of, is_photo_of, read_photo
+from htvw_dask.sources.rows import Row
+from htvw_dask.sources.table import RowTable
+
+#: The square root of a copy's area, in pixels.
+COPY_SIZE = 448
+
+
+def make_copies(photos: Sequence[PhotoFile], run_folder: str, max_megapixels: float) -> list[str]:
+    """A photo that cannot be read just now is left to the next job."""
+    for photo in photos:
+        with suppress(HtvwError, OSError, MemoryError):
+            target = files.join(run_folder, COPIES, photo.key[:PICTURE_DIGITS])
+            if photo.reason or files.exists(target):
+                continue
+            if is_photo_of(data := read_photo(photo.location), photo.digest, photo.key):
+                pixels = decode(data, size=COPY_SIZE, max_megapixels=max_megapixels)
+                Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92)
+                writing.write(target, stream.getvalue(), durable=True)
+    return []
+
+
+def worth_copying(finder: RowFinder, rows: Sequence[int]) -> list[PhotoFile]:
+    """An answer for a test photo teaches nothing."""
+    left_out = finder.index.rows.is_test, finder.index.rows.is_gone
+    return [finder.file(row) for row in rows if finder.picture(row) and not any(m[row] for m in left_out)]
+
+
+def keep_copies(run: OpenedRun, found: Index, answered: Mapping[str, Answer]) -> None:
+    """A review makes each copy as the answer is given. This makes those that it could not."""
+    if lacking := answered and answered.keys() - files.children(files.join(run.folder, COPIES)):
+        finder, limit = RowFinder(found), run.settings.images.max_megapixels
+        rows = [row for identity in sorted(lacking) for row in finder.rows_with(identity)]
+        parts = batches(worth_copying(finder, rows), 32)
+        run.compute((PhotoTask(make_copies, part, run.folder, limit) for part in parts), len(parts))
+
+
+def _files(run: OpenedRun, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:
+    """Of the photos as they were last seen, select those that have vectors, or a copy to make them from."""
+    digests = Digests.of(sorted({photo.digest for photo in lost.values()}))
+    lacking = np.any(
+        [np.zeros(len(digests)), *(s.lacking for s in vectors.of(digests).stored.values())], axis=0
+    )
+    copies, result = set(files.children(files.join(run.folder, COPIES))), {}
+    for identity, photo in lost.items():
+        copy = files.join(run.folder, COPIES, identity) if identity in copies else ""
+        key = identity.ljust(KEY_DIGITS, "0") if len(identity) == PICTURE_DIGITS else ""
+        if not lacking[digests.places_of([photo.digest])[0]]:
+            result[identity] = PhotoFile(copy, photo.digest, key=photo.key or key)
+        elif copy:
+            result[identity] = PhotoFile(copy, digest_of(files.read_bytes(copy)), key=key)
+    return result
+
+
+def _own_vectors(earlier: Index, rows: list[int], matched: Mapping[str, MatchedVectors]) -> dict[str, Array]:
+    """Take the user's vectors of some rows from the earlier index, unless all have been replaced since."""
+    with suppress(KeyError, DamagedError):
+        if all(vectors.continues(earlier.matrices[name]) for name, vectors in matched.items()):
+            return {name: earlier.matrices[name].take(earlier.items.of_row[rows]) for name in matched}
+    return {}
+
+
+def with_gone(
+    run: OpenedRun,
+    earlier: Index | None,
+    found: Index,
+    answered: Mapping[str, Answer],
+    catalog: Catalog,
+    vectors: PixelVectors,
+    matched: Mapping[str, MatchedVectors],
+) -> tuple[Catalog, dict[str, MatchedVectors]] | None:
+    """Add the answered photos that `found` lacks to its catalog and vectors. None if there are none."""
+    finder = RowFinder(found) if answered else None
+    if not (missing := [at for at in sorted(answered) if finder and not finder.rows_with(at)]):
+        return None
+    before = RowFinder(earlier or found)
+    old_rows = {identity: rows[0] for identity in missing if (rows := before.rows_with(identity))}
+    lost = {at: before.file(row) for at, row in old_rows.items() if not before.index.rows.is_test[row]}
+    if not matched and vectors.targets:
+        lost |= {at: PhotoFile("", answered[at].photo) for at in missing if at not in old_rows}
+    if not (gone := lost and _files(run, lost, vectors)):
+        return None
+    own = _own_vectors(before.index, [old_rows[at] for at in gone], matched) if matched else {}
+    if own.keys() != matched.keys():
+        return None
+    added = (
+        Row(
+            f"{answered[identity].path} (gone, {identity[:6]})",
+            photo.location,
+            tags=before.index.rows.tags[old_rows[identity]] if identity in old_rows else (),
+            split="gone",
+        )
+        for identity, photo in gone.items()
+    )
+    digests, keys = catalog.by_row()
+    extended = Catalog.of(
+        RowTable.of(chain(catalog.rows, added)),
+        np.append(digests, Digests.of(photo.digest for photo in gone.values()).array),
+        catalog.reasons + [""] * len(gone),
+        catalog.copies,
+        np.append(keys, Digests.of(photo.key for photo in gone.values()).array),
+    )
+    return extended, {name: matched[name].extended(own[name]) for name in own}

@@ -1,0 +1,162 @@
+"""The saved model, which annotates new photos. docs/reference/outputs.md describes its folder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from htvw_dask.errors import DamagedError, InputError
+from htvw_dask.index.backbones.network import Network, Networks, find_again
+from htvw_dask.index.describers import Described, Signature, describe_photos
+from htvw_dask.index.features.base import (
+    DerivedFeature,
+    Documents,
+    PixelFeature,
+    network_record,
+    wanted_models,
+)
+from htvw_dask.learn.description import ModelDescription
+from htvw_dask.methods.arrays import Array, Rows, dense
+from htvw_dask.methods.graph.eigenmaps import EdgeRule, Eigenmap, coordinates
+from htvw_dask.methods.graph.projection import Projection
+from htvw_dask.methods.learning.heads import Head, decide, route
+from htvw_dask.methods.simd.half import from_half, to_half
+from htvw_dask.methods.statistics.calibration import cuts_at
+from htvw_dask.runtime.storage import files, store
+
+#: So many decoded photos are scored together.
+PHOTOS_AT_ONCE = 32
+NOTHING_TO_GO_ON = "nothing to go on: it is blank, very faint or too small, and has no tags"
+CANNOT_REACH = (
+    "cannot reach a precision of {:g} for {}, which no photo is then given; "
+    "ask for less, or add examples or answers"
+)
+
+
+class Verdict(NamedTuple):
+    """One photo's probability and decision for each concept."""
+
+    scores: Array
+    decided: Array
+
+
+def load_head(url: str) -> Head:
+    return Head(store.read_meta(url), store.read(url))
+
+
+def thresholds_of(head: Head, precision: float | None) -> Array:
+    """Give a head's own thresholds, or those for a precision. One that it cannot reach is infinite."""
+    if precision is None:
+        return head.arrays["thresholds"]
+    return np.nan_to_num(cuts_at(head.arrays["precision_cuts"], precision), nan=np.inf)
+
+
+def unreachable(description: ModelDescription, precision: float) -> list[str]:
+    """List the concepts that cannot reach a precision. Refuse one that the model cannot be asked for."""
+    if not 0 < precision < 1:
+        raise InputError(f"--precision: must lie between 0 and 1, such as 0.9, got {precision:g}")
+    if description.settings.labels.exclusive:
+        raise InputError(
+            "--precision: under labels.exclusive each photo gets its top concept, with no threshold"
+        )
+    head = load_head(files.join(description.folder, "heads", "0"))
+    if "precision_cuts" not in head.arrays:
+        raise InputError("--precision: an earlier release saved this model; run `htvw run` again to renew it")
+    return [description.concepts[c] for c in np.flatnonzero(np.isinf(thresholds_of(head, precision)))]
+
+
+def saved_networks(description: ModelDescription) -> Networks:
+    settings, folder = description.settings, files.join(description.folder, "vocabulary")
+    records = {name: files.join(folder, network_record(settings, name)) for name in wanted_models(settings)}
+    return {name: Network(**store.read_meta(url)) for name, url in records.items()}
+
+
+def networks_now(description: ModelDescription, moved: str | Sequence[str] | None) -> Networks:
+    """Find the run's pretrained models where they were, or where they have `moved`."""
+    networks = saved_networks(description)
+    if moved and not networks:
+        raise InputError("--pretrained: the run uses no pretrained model")
+    return find_again(networks, [moved] if isinstance(moved, str) else moved or [])
+
+
+class Model:
+    def __init__(self, description: ModelDescription, moved: Iterable[tuple[str, Network]] = ()) -> None:
+        """`moved` says where the features' pretrained models are, if that is not where the run found them."""
+        self.settings = settings = description.settings
+        url, networks = partial(files.join, description.folder), dict(moved) or saved_networks(description)
+        self._encoders = {
+            name: (
+                describer := feature.describer(networks.get(name)),
+                feature.load(url("vocabulary", name), describer),
+            )
+            for name, feature in settings.features_of(PixelFeature).items()
+        }
+        derived = settings.features_of(DerivedFeature)
+        self._derived = {name: feature.load(url("vocabulary", name)) for name, feature in derived.items()}
+        self._heads = [load_head(url("heads", str(number))) for number in range(description.n_heads)]
+        if len(self._heads[0].arrays["thresholds"]) != len(description.concepts):
+            raise DamagedError(description.folder, "its classifiers do not match the concepts in model.json")
+        embedded = {term.source: term.feature for head in self._heads for term in head.terms if term.k}
+        rule = EdgeRule(settings.graph.weights, settings.graph.symmetry)
+        self._eigenmaps = {
+            source: (name, Eigenmap.from_arrays(rule, store.read(url("eigenmaps", source))))
+            for source, name in embedded.items()
+        }
+        self._graphs = {}
+        for name in set(embedded.values()):
+            arrays = store.read(url("graphs", name))
+            self._graphs[name] = Projection.from_arrays(arrays), from_half(arrays["landmarks"])
+
+    def _vectors(self, described: Described) -> dict[str, Array]:
+        return {
+            name: from_half(to_half(encode(*described[describer])))
+            for name, (describer, encode) in self._encoders.items()
+        }
+
+    def encode(self, photos: Iterable[bytes | str]) -> list[dict[str, Array] | str]:
+        """Compute photos' pixel features, rounded as a run stores them. A reason may stand for a photo."""
+        # As in a run, a photo must decode even if the model has no pixel feature.
+        describers = [describer for describer, _ in self._encoders.values()] or [Signature()]
+        described = describe_photos(photos, self.settings.images, describers)
+        return [entry if isinstance(entry, str) else self._vectors(entry) for entry in described]
+
+    def judge(
+        self,
+        encoded: Sequence[Mapping[str, Array] | str],
+        documents: Documents,
+        precision: float | None = None,
+    ) -> list[Verdict | str]:
+        """Give each photo its verdict from its vectors and tags, or the reason why it has none."""
+        reads_tags, results = any(map(self.settings.needs_tags, self.settings.features)), list[Any](encoded)
+        for number, (vectors, tags) in enumerate(zip(encoded, documents, strict=True)):
+            is_blank = not isinstance(vectors, str) and vectors and not any(v.any() for v in vectors.values())
+            if is_blank and not (reads_tags and tags):
+                results[number] = NOTHING_TO_GO_ON
+        if sound := [number for number, result in enumerate(results) if not isinstance(result, str)]:
+            scored = self._score([results[n] for n in sound], [documents[n] for n in sound], precision)
+            for number, scores, decided in zip(sound, *scored, strict=True):
+                results[number] = Verdict(scores, decided)
+        return results
+
+    def _score(
+        self, vectors: Sequence[Mapping[str, Array]], documents: Documents, precision: float | None = None
+    ) -> tuple[Array, Array]:
+        """Return probabilities and decisions, (n_photos, n_concepts), from each photo's vectors and tags."""
+        inputs: dict[str, Rows] = {name: np.array([photo[name] for photo in vectors]) for name in vectors[0]}
+        tagged = np.zeros(len(documents), bool)
+        for name, transform in self._derived.items():
+            inputs[name] = transform(documents, inputs)
+            if self.settings.features[name].reads_tags:
+                tagged |= dense(abs(inputs[name]).sum(axis=1)) > 0
+        points = {name: projection.apply(inputs[name]) for name, (projection, _) in self._graphs.items()}
+        for source, (name, eigenmap) in self._eigenmaps.items():
+            extended = eigenmap.extend(points[name], self._graphs[name][1])
+            inputs[source] = coordinates(extended, eigenmap.values, self.settings.graph.scaling)
+        scores = route([head.probabilities(inputs) for head in self._heads], tagged)
+        thresholds = route([thresholds_of(head, precision) for head in self._heads], tagged)
+        return scores, decide(scores, thresholds, exclusive=self.settings.labels.exclusive)
+
+
+#: Once a process. Every save has a folder of its own, so a remembered model is never stale.
+cached_model = lru_cache(maxsize=1)(Model)

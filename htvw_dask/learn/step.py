@@ -1,0 +1,86 @@
+"""Learn: from the index and its rows' labels to classifiers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from htvw_dask.errors import InputError
+from htvw_dask.index.embed import Embedding
+from htvw_dask.index.encode.derived import derive, store_tags
+from htvw_dask.index.features.base import DerivedFeature
+from htvw_dask.index.graph import StoredGraph
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.index.step import graph_and_embed
+from htvw_dask.learn.train.heads import train
+from htvw_dask.learn.train.labels import Training, build_training
+from htvw_dask.learn.train.positive_unlabelled import train_in_archive
+from htvw_dask.methods.arrays import Array
+from htvw_dask.runtime.storage.matrix import Views
+
+
+@dataclass
+class Trained:
+    training: Training
+    views: Views  # of every feature
+    vocabularies: dict[str, str]
+    features: Views  # those that were learned from
+    graphs: dict[str, StoredGraph]
+    embedding: Embedding
+    heads: list[str]
+
+
+def _views(run: OpenedRun, training: Training) -> tuple[Views, dict[str, str]]:
+    """Complete the index with the features that read labels, which each fold must fit for itself."""
+    index, label_views = run.index, [(training.url, view) for view in range(training.n_views)]
+    views = {name: [matrix] * training.n_views for name, matrix in index.matrices.items()}
+    vocabularies = dict(index.vocabularies)
+    for name, feature in run.settings.features_of(DerivedFeature).items():
+        if name not in views:
+            with run.journal.stage("encode"):
+                derived = derive(run, index, feature, store_tags(run, index), label_views)
+            vocabularies[name], views[name] = derived[-1][0], [matrix for _, matrix in derived]
+    return views, vocabularies
+
+
+def _learnable(run: OpenedRun, views: Views, items: Array) -> Views:
+    """Select the features that have a weight, and that at least two of the photos to learn from have."""
+    features = {
+        name: views[name]
+        for name, recipe in run.settings.features.items()
+        if recipe.weight and all(matrix.present[items].sum() > 1 for matrix in views[name])
+    }
+    if not features:
+        names = ", ".join(run.settings.features)
+        raise InputError(
+            f"nothing can be trained: fewer than two labelled photos have any of the features {names}"
+        )
+    return features
+
+
+def learner_inputs(
+    run: OpenedRun, views: Views, items: Array
+) -> tuple[Views, dict[str, StoredGraph], Embedding, Views]:
+    """Give the features that some items have, their graphs and eigenmaps, and what the heads read."""
+    features = _learnable(run, views, np.unique(items))
+    graphs, embedding = graph_and_embed(run, features, shown=not features.keys() <= run.index.matrices.keys())
+    only_eigenmaps = run.settings.uses_graph and run.settings.learner.inputs == "eigenmaps"
+    return features, graphs, embedding, embedding.views | ({} if only_eigenmaps else features)
+
+
+def tagged_items(run: OpenedRun, views: Views) -> Array:
+    """Mark the items that the first head serves, since they have tags that a feature reads."""
+    tagged = np.zeros(len(run.index.items.digests), bool)
+    for name, recipe in run.settings.features.items():
+        if recipe.reads_tags and name in views:
+            tagged |= views[name][-1].present
+    return tagged
+
+
+def learn(run: OpenedRun) -> Trained:
+    training = build_training(run)
+    views, vocabularies = _views(run, training)
+    features, graphs, embedding, matrices = learner_inputs(run, views, (training.sample or training).items)
+    with run.journal.stage("train"):
+        method = train_in_archive if training.sample else train
+        heads = method(run, training, list(features), matrices, embedding.candidates)
+    return Trained(training, views, vocabularies, features, graphs, embedding, heads)

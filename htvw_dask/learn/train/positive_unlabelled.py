@@ -1,0 +1,85 @@
+"""Train on a sample of the archive: scatter the concepts over the workers, and join them into heads."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from htvw_dask.index.run import OpenedRun, block_url
+from htvw_dask.learn.train.heads import Candidates, concept_groups, head_features, held_out_url, sample_inputs
+from htvw_dask.learn.train.labels import Training
+from htvw_dask.learn.train.prompts import read_words, store_words
+from htvw_dask.learn.train.rows import TrainingRows
+from htvw_dask.learn.train.sample import hinted_items, labels_of
+from htvw_dask.methods.arrays import UNKNOWN
+from htvw_dask.methods.learning import positive_unlabelled_fits
+from htvw_dask.methods.learning.inputs import Inputs
+from htvw_dask.methods.learning.positive_unlabelled_fits import Known
+from htvw_dask.runtime.storage import store
+from htvw_dask.runtime.storage.matrix import Matrix, Views
+
+
+def _fit(
+    url: str, known: str, words: str, inputs: Inputs, matrices: Mapping[str, Matrix], concepts: range
+) -> None:
+    beyond, read = (stored := store.read(known))["beyond"], read_words(words)
+    others = {source: matrix.take(beyond) for source, matrix in matrices.items()} if beyond.size else None
+    labels, hinted = stored["labels"][:, concepts], stored["hinted"][:, concepts]
+    part = Known(labels, stored["groups"], hinted, read.of(concepts) if read else None)
+    store.write(url, positive_unlabelled_fits.fit(inputs, part, others))
+
+
+def _finish(url: str, known: str, inputs: Inputs, fits: Sequence[str]) -> None:
+    stored = store.read(known)
+    whole = Known(stored["labels"], stored["groups"], stored["hinted"])
+    head, held_out = positive_unlabelled_fits.assemble(inputs, whole, list(map(store.read, fits)))
+    values = np.where(stored["labels"] == UNKNOWN, np.nan, held_out)[stored["trained"]]
+    store.write(held_out_url(url), {"probabilities": expit(values)})
+    store.write(url, head.arrays, head.meta)
+
+
+def _store_known(run: OpenedRun, training: Training, sample: TrainingRows) -> str:
+    """`trained` has each training row's place among the sample's items and those `beyond` it."""
+    beyond = np.setdiff1d(training.items, sample.items)
+    order = np.argsort(items := np.append(sample.items, beyond))
+    arrays = {
+        "labels": labels_of(items, training.items, training.labels),
+        "groups": sample.folds,
+        "hinted": hinted_items(run, sample.items, training.concepts),
+        "beyond": beyond,
+        "trained": order[np.searchsorted(items, training.items, sorter=order)],
+    }
+    return run.put(run.url("training", arrays), arrays)
+
+
+def train_in_archive(
+    run: OpenedRun, training: Training, names: list[str], matrices: Views, candidates: Candidates
+) -> list[str]:
+    """Return the heads' URLs, as `train` does. A held-out probability is NaN where the label is unknown."""
+    sample = training.sample
+    assert sample
+    known, heads = _store_known(run, training, sample), head_features(run.settings, names)
+    words = store_words(run, training.concepts)
+    key = (
+        run.name(sample.url),
+        run.name(words),
+        run.name(known),
+        {source: views[-1].fingerprint for source, views in matrices.items()},
+        {name: (run.settings.features[name].weight, candidates.get(name)) for name in names},
+        run.settings.learner.eigenmap_weight,
+    )
+    urls = [run.url("heads", key, head) for head in heads]
+    run.used.update(run.name(held_out_url(url)) for url in urls)
+    if None not in store.find_all([*urls, *map(held_out_url, urls)]):
+        return urls
+    fit_calls, finish_calls = [], []
+    for url, head in zip(urls, heads, strict=True):
+        inputs, folder = sample_inputs(run, sample, head, matrices, candidates), run.url("fits", key, head)
+        whole = {source: matrices[source][-1] for source in inputs.views}
+        fits = {block_url(folder, group): group for group in concept_groups(len(training.concepts))}
+        fit_calls += [(fit, known, words, inputs, whole, group) for fit, group in fits.items()]
+        finish_calls.append((url, known, inputs, list(fits)))
+        store.drop(url)
+    run.ensure(_fit, fit_calls)
+    run.ensure(_finish, finish_calls)
+    return urls

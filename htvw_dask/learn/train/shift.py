@@ -1,0 +1,37 @@
+"""Compare the labelled photos with the others, on a worker."""
+
+import numpy as np
+
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.train.gather import gather, grams_if_long
+from htvw_dask.learn.train.rows import TrainingRows
+from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.learning.inputs import Inputs, Term
+from htvw_dask.methods.learning.shift import MAX_LABELLED, MAX_OTHERS, UNLIKE, compare, worth_comparing
+from htvw_dask.runtime.storage import store
+
+
+def _compare(url: str, rows: str, inputs: Inputs, mostly_labelled: bool) -> None:
+    store.write(
+        url, {}, {"likeness": compare(inputs, store.read(rows)["labels"], mostly_labelled=mostly_labelled)}
+    )
+
+
+def likeness_of(run: OpenedRun, items: Array, labels: Array, others: Array) -> int:
+    """Tell how like the labelled `items` the `others` are: UNLIKE, SAME_CLASSES or ALIKE."""
+    weights = {
+        Term(n): f.weight for n, f in run.settings.features.items() if f.weight and n in run.index.matrices
+    }
+    if not (weights and worth_comparing(labels, len(others))):
+        return UNLIKE
+    mostly_labelled, others = len(others) <= len(items), others[:MAX_OTHERS]
+    unknown = np.full((len(others), labels.shape[1]), UNKNOWN, np.int8)
+    items, labels = np.append(items[:MAX_LABELLED], others), np.vstack([labels[:MAX_LABELLED], unknown])
+    rows = TrainingRows.stored(run, items, labels, np.zeros(len(items), int))
+    matrices = {term.feature: [run.index.matrices[term.feature]] for term in weights}
+    named = [(matrices[term.feature][0].fingerprint, weight) for term, weight in weights.items()]
+    url = run.url("tuning", "likeness", run.name(rows.url), named, mostly_labelled)
+    if store.find(url) is None:
+        grams_if_long(run, inputs := Inputs(gather(run, rows, matrices), weights), len(items))
+        run.ensure(_compare, [(url, rows.url, inputs, mostly_labelled)])
+    return int(store.read_meta(url)["likeness"])

@@ -1,1 +1,0 @@
-"""Concept classifiers, their cross-validation and their measures. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""From vectors and labels to a calibrated classifier for each concept."""

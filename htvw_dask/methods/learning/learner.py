@@ -1,0 +1,120 @@
+"""The learner: from vectors and three-valued labels to classifiers, their calibration and their thresholds.
+
+Concepts are fitted apart from each other, so `fit_concepts` can be scattered. What they share comes after:
+the cost, the hints' share, stacking, and the prior of the calibration.
+
+Where the unlabelled photos are unlike the labelled ones, archive_fits.py takes the place of `learn`. Labelled
+rows alone cannot calibrate a head there, so the caller scores the whole archive with it, and goes on to
+`estimate_finds` and `calibrate`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning import gram_fits, same_class_fits, streamed_fits
+from htvw_dask.methods.learning.choice import fair_rows
+from htvw_dask.methods.learning.finds import Finds
+from htvw_dask.methods.learning.heads import Head
+from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec
+from htvw_dask.methods.learning.prompts import Words, share_of
+from htvw_dask.methods.learning.stacking import stack_concepts
+from htvw_dask.methods.learning.weak_labels import SHARES, Hints
+from htvw_dask.methods.statistics.calibration import PRECISIONS, choose_threshold, fit_sigmoids, sigmoid
+from htvw_dask.methods.statistics.metrics import average_precisions
+
+MIN_FAIR_POSITIVES = 3
+#: Each has `fit`, for a group of concepts, and `assemble`, which joins the groups into a head.
+_METHODS = {"gram": gram_fits, "streamed": streamed_fits, "same-class": same_class_fits}
+
+
+class Learned(NamedTuple):
+    head: Head
+    #: The training rows' out-of-fold probabilities.
+    held_out: Array
+
+
+def fit_concepts(inputs: Inputs, labels: Array, folds: Array, spec: LearnerSpec, concepts: range) -> Fit:
+    """Fit some columns of `labels` in every fold and at every cost."""
+    fit: Fit = _METHODS[spec.method].fit(inputs, labels, folds, spec, concepts)
+    return fit
+
+
+def _choose(fits: Sequence[Fit], labels: Array, hinted: Array | None) -> tuple[int, float]:
+    """Find the cost's number and the hints' share with the best out-of-fold mAP, a group at a time."""
+    groups, start = [], 0
+    for fit in fits:
+        by_cost = fit["held_out"]
+        columns = slice(start, start := start + by_cost.shape[2])
+        added = [0] if hinted is None else [share * hinted[:, columns] for share in SHARES]
+        groups.append([[average_precisions(v + a, labels[:, columns]) for v in by_cost] for a in added])
+    table = np.nanmean(np.concatenate(groups, axis=2), axis=2).round(4)
+    share, cost = np.unravel_index(table.argmax(), table.shape)
+    return int(cost), SHARES[share]
+
+
+def learn(
+    inputs: Inputs,
+    labels: Array,
+    folds: Array,
+    spec: LearnerSpec,
+    *,
+    fits: Sequence[Fit] = (),
+    hints: Hints | None = None,
+    guesses: Hints | None = None,
+    words: Words | None = None,
+) -> Learned:
+    """Learn every concept. `fits` are the results of `fit_concepts`, in order, if the caller has them."""
+    fits = fits or [fit_concepts(inputs, labels, folds, spec, range(labels.shape[1]))]
+    hinted = hints.values(inputs) if hints else None
+    fair = np.where(fair_rows(labels)[:, None], labels, UNKNOWN)
+    cost, share = _choose(fits, fair, hinted)
+    values = np.hstack([fit["held_out"][cost].astype(np.float64) for fit in fits])
+    arrays, meta = _METHODS[spec.method].assemble(inputs, spec, fits, cost)
+    if hints and hinted is not None:
+        values += share * hinted
+        hints.add_to(arrays, inputs, share)
+    if guesses:
+        guessed = guesses.values(inputs)
+        meta["guesses"] = _choose([{"held_out": values[None]}], fair, guessed)[1]
+        values += meta["guesses"] * guessed
+        guesses.add_to(arrays, inputs, meta["guesses"])
+    if words:
+        columns = zip(values.T, (matches := words.matches(inputs)).T, labels.T, strict=True)
+        shares = np.array([share_of(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])
+        values += shares * matches
+        words.add_to(arrays["weights"], inputs, shares)
+    mixing = np.eye(labels.shape[1])
+    if spec.stacking:
+        mixing, values = stack_concepts(values, labels, folds)
+    sigmoids = fit_sigmoids(values, labels)
+    probabilities = sigmoid(values * sigmoids[0] + sigmoids[1])
+    # Judged photos tell the precision at a score, but they would make the recall look better than it is.
+    if spec.precision is None:
+        labels = np.where((fair == POSITIVE).sum(axis=0) >= MIN_FAIR_POSITIVES, fair, labels)
+    pairs = zip(probabilities.T, labels.T, strict=True)
+    thresholds = np.array([choose_threshold(scores, truth, spec.precision) for scores, truth in pairs])
+    arrays |= {"mixing": mixing, "sigmoids": sigmoids, "thresholds": thresholds}
+    meta |= {"c": spec.costs[cost], "hints": share, "stacked": bool(np.count_nonzero(mixing) > len(mixing))}
+    return Learned(Head(meta, arrays), probabilities)
+
+
+def estimate_finds(values: Array, labels: Array) -> list[Finds]:
+    """Estimate each concept from (n, n_concepts) log-odds, which are held out for the labelled rows."""
+    return list(map(Finds, values.T, labels.T))
+
+
+def calibrate(head: Head, finds: Sequence[Finds]) -> Head:
+    """Give a head the probabilities and thresholds that hold on the archive."""
+    (slopes, offsets), (scales, shifts) = (
+        head.arrays["sigmoids"],
+        np.array([each.sigmoid for each in finds]).T,
+    )
+    arrays = {
+        "sigmoids": np.array([slopes * scales, offsets * scales + shifts]),
+        "thresholds": np.array([each.best_cut() for each in finds]),
+        "precision_cuts": np.column_stack([each.cuts_for(PRECISIONS) for each in finds]),
+    }
+    return Head(head.meta, {**head.arrays, **arrays})

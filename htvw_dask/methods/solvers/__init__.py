@@ -1,0 +1,1 @@
+"""Linear classifiers and regressions, and the weights of their kernels."""

@@ -1,0 +1,1 @@
+"""Cross-validation folds, calibration, accuracy measures and label noise."""

@@ -1,0 +1,1 @@
+"""Annotate: scores and decisions for every photo, and the saved model."""

@@ -1,0 +1,65 @@
+"""Parquet files: the scores with the labels, and what the export of vectors needs."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from tempfile import TemporaryFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from htvw_dask.errors import InputError
+from htvw_dask.publish.exports.labels import read_labels
+from htvw_dask.publish.exports.summary import ExportSummary
+from htvw_dask.publish.exports.tables import read_scores
+from htvw_dask.runtime.storage import files, writing
+
+_MARK = b"htvw_bytes"
+
+
+def as_text(paths: Iterable[str]) -> pa.Array:
+    """Spell bytes that are not UTF-8 as the tables do."""
+    return pa.array([path.encode(errors="backslashreplace").decode() for path in paths], pa.string())
+
+
+def _is_ours(location: str) -> bool:
+    """The footer says where the rows end, which no longer holds once another program has written the file."""
+    with suppress(OSError, pa.ArrowException, KeyError, TypeError), files.open_stream(location) as stream:
+        footer = pq.read_metadata(stream)
+        return bool(int(footer.metadata[_MARK]) == stream.seek(0, 2) - footer.serialized_size - 8)
+    return False
+
+
+def write_parquet(out: str, parts: Iterable[pa.Table]) -> None:
+    """Write tables of one schema as a file, holding one at a time."""
+    if files.is_folder(out):
+        raise InputError(f"{out} is a folder; name a file, such as results.parquet")
+    writing.require(out, _is_ours)
+    first = next(parts := iter(parts))
+    with TemporaryFile() as spool:
+        with pq.ParquetWriter(spool, first.schema) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+            writer.add_key_value_metadata({_MARK: str(spool.tell())})
+        spool.seek(0)
+        writing.write_pieces(out, iter(partial(spool.read, 2**23), b""), _is_ours)
+
+
+def export(run: str, out: str) -> ExportSummary:
+    """A row for each photo: its path, a score for each concept, and its labels, in all and by source."""
+    paths, concepts, scores = read_scores(run, gaps=True)
+    lists = {
+        name: {path: list[str]() for path in paths} for name in ("labels", "given", "answered", "predicted")
+    }
+    for label in read_labels(run):
+        for name in ("labels", label.source):
+            lists[name].get(label.path, []).append(label.concept.encode(errors="backslashreplace").decode())
+    columns = {name: pa.array(by_path.values(), pa.list_(pa.string())) for name, by_path in lists.items()}
+    names = [
+        f"{name} (score)" if name in ("path", *lists) else name for name in as_text(concepts).to_pylist()
+    ]
+    write_parquet(
+        out, [pa.table({"path": as_text(paths)} | dict(zip(names, scores.T, strict=True)) | columns)]
+    )
+    return ExportSummary(len(paths), 0)

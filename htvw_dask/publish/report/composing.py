@@ -1,0 +1,177 @@
+"""Choose what the report shows, and have the workers draw it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from htvw_dask.index.embed import Embedding
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.train.labels import Training
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.publish.annotate.scores import Annotated
+from htvw_dask.publish.report.content import Cell, Concept, Map, Report, Tile
+from htvw_dask.publish.report.drawing import draw_map, draw_words
+from htvw_dask.publish.report.mosaic import grid_shape
+from htvw_dask.publish.report.quality import MIN_EXAMPLES, Quality, assess
+from htvw_dask.publish.report.suggestions import Suggestions, doubtful, finds_and_misses
+from htvw_dask.publish.report.thumbnails import make_thumbnails, read_thumbnails
+from htvw_dask.runtime.execution.tasks import PhotoFile
+from htvw_dask.runtime.storage.matrix import Matrix, Views
+from htvw_dask.sources.rows import fold, label_matrix
+
+#: A thumbnail's size, and how many of ordinary photos fit on the page. The second is for many concepts.
+LARGE, SMALL = (176, 1600), (112, 3600)
+MANY_CONCEPTS = 100
+#: The most finds that are shown of one concept. Its other galleries get half as many places.
+MAX_GALLERY = 12
+
+
+@dataclass
+class _Rows:
+    """What is known of the scored rows."""
+
+    annotated: Annotated
+    photos: Array  # (n_rows,): a number for each distinct picture, by rising hash
+    is_test: Array  # (n_rows,)
+    trained: Array  # the rows that were trained on
+    taught: Array  # their labels in training, where unlabelled photos may stand in as negatives
+    given: Array  # their labels as the user gave them
+    truth: Array  # the labels of the test rows
+    judged: dict[str, list[int]]  # by folded concept
+
+    def labels(self, concept: int) -> Array:
+        labels = np.full(len(self.photos), UNKNOWN, np.int8)
+        labels[self.trained] = self.given[:, concept]
+        return labels
+
+    def judged_for(self, concept: int) -> list[int]:
+        return self.judged.get(fold(self.annotated.concepts[concept]), [])
+
+    def quality(self, concept: int) -> Quality:
+        """On the test photos if they hold more of the concept, else out of fold.
+
+        Judged photos were picked by their score and are no fair sample. They count only for want of others.
+        """
+        taught, truth = self.taught[:, concept], self.truth[:, concept]
+        fair = np.where(np.isin(self.trained, self.judged_for(concept)), UNKNOWN, taught)
+        if min((fair == POSITIVE).sum(), (fair == NEGATIVE).sum()) >= MIN_EXAMPLES:
+            taught = fair
+        on_test = bool((truth == POSITIVE).sum() >= (taught == POSITIVE).sum())
+        rows, labels = (self.is_test, truth) if on_test else (self.trained, taught)
+        scores, decisions = self.annotated.scores[rows, concept], self.annotated.decisions[rows, concept]
+        return assess(scores, decisions, labels, on_test=on_test)
+
+    def suggest(self, concept: int, count: int, *, can_doubt: bool, exclusive: bool) -> Suggestions:
+        """Choose photos to show, leaving out the judged ones and their exact copies."""
+        scores, decisions = (
+            self.annotated.scores[:, concept],
+            self.annotated.decisions[:, concept].copy(),
+        )
+        labels, photos, settled = self.labels(concept), self.photos, np.zeros(len(self.photos), bool)
+        settled[photos[self.judged_for(concept)]] = True
+        # Where a photo has one concept, a missing label is a wrong label of another, and is shown there.
+        may_doubt = can_doubt & ~settled[photos] & ((labels == POSITIVE) | (not exclusive))
+        settled[photos[labels != UNKNOWN]] = True
+        return Suggestions(
+            *finds_and_misses(scores, self.annotated.predicted[:, concept], ~settled[photos], photos, count),
+            doubtful(scores, decisions, labels, may_doubt, photos, -(-count // 2)),
+        )
+
+    def concepts_of(self, row: int) -> list[int]:
+        given = (self.given[self.trained == row] == POSITIVE).any(axis=0)
+        return list(np.flatnonzero(self.annotated.predicted[row] | given).tolist())
+
+
+def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
+    rows, concepts, missing = annotated.rows, annotated.concepts, run.settings.labels.missing
+    digests, place = run.index.items.digests.array, training.of_row[annotated.numbers]
+    of_item = np.cumsum(np.append(False, digests[1:] != digests[:-1]))
+    trained, judged = np.flatnonzero(place >= 0), defaultdict(list)
+    for number in np.flatnonzero(rows.stated.where(lambda row: row.judged)).tolist():
+        for name in rows.stated[number].judged:
+            judged[name].append(number)
+    return _Rows(
+        annotated,
+        np.unique(of_item[run.index.items.of_row[annotated.numbers]], return_inverse=True)[1],
+        rows.is_test,
+        trained,
+        training.labels[place[trained]],
+        label_matrix(rows.stated[trained], concepts, missing),
+        label_matrix(rows.stated[rows.is_test], concepts, missing),
+        judged,
+    )
+
+
+def _map_sources(run: OpenedRun, views: Views, embedding: Embedding) -> list[tuple[Matrix, float]]:
+    """The eigenmaps, or without a graph the features. Tags would only set the untagged photos apart."""
+    names = [name for name in views if not run.settings.needs_tags(name)] or list(views)
+    sources = {
+        name: embedding.views[terms[0].source] for name, terms in embedding.candidates.items()
+    } or views
+    return [(sources[name][-1], run.settings.features[name].weight) for name in names]
+
+
+def compose_report(
+    run: OpenedRun, training: Training, annotated: Annotated, views: Views, embedding: Embedding
+) -> Report:
+    known, rows, names = _know(run, training, annotated), annotated.rows, annotated.concepts
+    items = run.index.items.of_row[annotated.numbers]
+    size, n_tiles = SMALL if len(names) > MANY_CONCEPTS else LARGE
+    count = min(max(round(n_tiles / len(names) / 2), 1), MAX_GALLERY)
+    qualities, exclusive = [known.quality(c) for c in range(len(names))], run.settings.labels.exclusive
+    suggested = [
+        known.suggest(c, count if 2 * c < n_tiles else 0, can_doubt=quality.can_doubt, exclusive=exclusive)
+        for c, quality in enumerate(qualities)
+    ]
+
+    def photo(row: int) -> PhotoFile:
+        return PhotoFile(rows[row].location, run.index.items.digests[items[row]])
+
+    by_item = np.argsort(items, kind="stable")
+    sample = by_item[np.unique(known.photos[by_item], return_index=True)[1]]  # by hash, so as if at random
+    n_rows, n_columns = grid_shape(len(sample))
+    mapped = sample[: n_rows * n_columns]
+    shown = [*mapped, *(row for galleries in suggested for gallery in galleries for row in gallery)]
+    places = make_thumbnails(run, {file.digest: file.location for file in map(photo, shown)}, size)
+    thumbnails = read_thumbnails(places)
+
+    concepts = []
+    for c, (name, galleries) in enumerate(zip(names, suggested, strict=True)):
+        labels = known.labels(c)
+        tiles = {
+            kind: [
+                Tile(
+                    rows[row].path,
+                    float(annotated.scores[row, c]),
+                    labels[row],
+                    thumbnails.get(photo(row).digest, b""),
+                )
+                for row in gallery
+            ]
+            for kind, gallery in galleries._asdict().items()
+        }
+        finds = annotated.metrics["archive"]["per_concept"][name]
+        stated = finds["found"], finds["checked"], tuple(finds["precision_range"])
+        concepts.append(Concept(name, int((labels == POSITIVE).sum()), *stated, qualities[c], tiles))
+
+    photos, mosaic = [photo(row) for row in mapped], None
+    if len(photos) > 1 and any(file.digest in places for file in photos):
+        digests = [file.digest for file in photos]
+        picture, order = draw_map(run, items[mapped], digests, places, _map_sources(run, views, embedding))
+        cells = [Cell(rows[row].path, known.concepts_of(row)) for row in mapped[order]]
+        mosaic = Map(picture, n_columns, cells, bool(embedding.views))
+    measured = annotated.metrics.get("test") or (
+        not training.in_archive and annotated.metrics["cross_validation"]
+    )
+    return Report(
+        folder=run.folder,
+        concepts=concepts,
+        map=mosaic,
+        words=draw_words(run, photos),
+        n_labelled=int((known.given != UNKNOWN).any(axis=1).sum()),
+        n_judgements=sum(map(len, known.judged.values())),
+        n_annotated=int(annotated.predicted.any(axis=1).sum()),
+        in_archive=training.in_archive,
+        classes=measured if measured and "confusion" in measured else None,
+    )

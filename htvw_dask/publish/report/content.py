@@ -1,0 +1,72 @@
+"""All that the page shows. Pictures are WebP files, and empty where a photo could not be read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from htvw_dask.publish.report.grades import grade
+from htvw_dask.publish.report.quality import Quality
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One photo in a concept's gallery."""
+
+    path: str
+    score: float
+    given: int  # its label for the concept
+    picture: bytes
+
+
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    n_given: int
+    #: The next three are as in `archive.per_concept` of metrics.json.
+    found: int
+    checked: int
+    precision_range: tuple[float, float]
+    quality: Quality
+    galleries: dict[str, list[Tile]]  # by the fields of Suggestions
+
+    @property
+    def grade(self) -> str:
+        return grade(self.found, *self.precision_range)
+
+
+class Cell(NamedTuple):
+    path: str
+    concepts: list[int]
+
+
+class Map(NamedTuple):
+    picture: bytes
+    n_columns: int
+    cells: list[Cell]  # in rows from the top
+    from_eigenmaps: bool
+
+
+class Word(NamedTuple):
+    number: int
+    patches: bytes
+    related: list["Word"]
+
+
+class Vocabulary(NamedTuple):
+    feature: str
+    n_words: int
+    shown: list[Word]
+
+
+@dataclass(frozen=True)
+class Report:
+    folder: str
+    concepts: list[Concept]
+    map: Map | None
+    words: Vocabulary | None
+    n_labelled: int
+    n_judgements: int
+    n_annotated: int  # photos with a concept that was not given
+    #: The labelled photos are examples, and no fair sample of the others.
+    in_archive: bool
+    #: The measures of the test photos, or else of the labelled ones, if their classes exclude each other.
+    classes: dict[str, Any] | None = None

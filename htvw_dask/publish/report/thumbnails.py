@@ -1,0 +1,81 @@
+"""The report's small photos, made on the workers and stored, so that each is made once.
+
+A batch holds the WebP files end to end in `data`, and `offsets` to where each starts.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from htvw_dask.errors import HtvwError, PhotoError
+from htvw_dask.index.catalog.pixel_cache import Copies
+from htvw_dask.index.run import OpenedRun, batches
+from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.packed import Digests
+from htvw_dask.publish.report.pictures import as_webp
+from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
+from htvw_dask.runtime.settings.schema import Images
+from htvw_dask.runtime.storage import store
+from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
+from htvw_dask.sources.images.decoding import decode, working_size
+from htvw_dask.sources.images.photos import read_photo, stamp
+
+#: For a photo's hash: its batch, and its number there.
+Places = Mapping[str, tuple[str, int]]
+
+
+def bytes_of(photo: PhotoFile) -> bytes:
+    """Raises PhotoError. A run on the user's own vectors has not looked at its files before."""
+    if photo.reason:
+        raise PhotoError(photo.reason)
+    stamp(photo.location)
+    return read_photo(photo.location)
+
+
+def _small(photo: PhotoFile, size: int, images: Images, copies: Copies) -> Array:
+    if photo.reason or not (copy := copies.read(photo.digest, [images])):
+        return decode(bytes_of(photo), size=size, max_megapixels=images.max_megapixels)
+    picture = Image.fromarray(copy[images])
+    return np.asarray(picture.resize(working_size(*picture.size, size, 1), Image.Resampling.BICUBIC))
+
+
+def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, copies: Copies) -> list[str]:
+    made = {}
+    with suppress(OSError, HtvwError):  # no run fails because the photos' storage is out of reach by now
+        for photo in photos:
+            with suppress(PhotoError, MemoryError):
+                pixels = _small(photo, size, images, copies)
+                made[photo.digest] = as_webp(Image.fromarray(pixels))
+    if made:
+        arrays = {
+            "data": np.frombuffer(b"".join(made.values()), np.uint8),
+            "offsets": np.cumsum([0, *map(len, made.values())]),
+        }
+        store.write(batch_url(folder, list(made)), arrays, {"photos": list(made), "reasons": {}})
+    return []
+
+
+def make_thumbnails(run: OpenedRun, locations: Mapping[str, str], size: int) -> Places:
+    """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
+    stored = BatchIndex(run.url("thumbnails", size), Digests.of(sorted(locations)))
+    missing = [PhotoFile(locations[digest], digest) for digest in stored.digests[stored.lacking]]
+    parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), run.settings.images
+    copies = Copies.of(run, [images]).existing()
+    run.compute((PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts))
+    stored.refresh()
+    return {digest: place for digest in locations if (place := stored.locate(digest))}
+
+
+def read_thumbnails(places: Places) -> dict[str, bytes]:
+    by_batch = defaultdict(list)
+    for digest, (url, row) in places.items():
+        by_batch[url].append((digest, row))
+    thumbnails = {}
+    for url, wanted in by_batch.items():
+        batch = store.read(url)
+        for digest, row in wanted:
+            thumbnails[digest] = batch["data"][slice(*batch["offsets"][row : row + 2])].tobytes()
+    return thumbnails

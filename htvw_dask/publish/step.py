@@ -1,0 +1,122 @@
+"""Publish: from classifiers to the tables, the model and the report, which replace the last ones as a set."""
+
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.description import FORMAT_VERSION, ModelDescription, idle_models
+from htvw_dask.learn.step import Trained, learn, tagged_items
+from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
+from htvw_dask.publish.annotate.save_model import write_model
+from htvw_dask.publish.annotate.scores import Annotated, annotate
+from htvw_dask.publish.annotate.search_index import index_for_search
+from htvw_dask.publish.exports.labels import LABELS, labels_of, labels_table
+from htvw_dask.publish.exports.tables import ORIGINS, origins_table, result_tables
+from htvw_dask.publish.report.composing import compose_report
+from htvw_dask.publish.report.content import Report
+from htvw_dask.publish.report.page import render
+from htvw_dask.publish.result import Result
+from htvw_dask.redaction import redact
+from htvw_dask.runtime.storage import files, store, writing
+from htvw_dask.runtime.storage.claim import Claim
+from htvw_dask.runtime.storage.outputs import OutputFolder
+from htvw_dask.runtime.storage.retry import patiently
+
+_PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn", "scipy", "zarr"
+_CHOICES = "c", "hints", "guesses", "stacked", "feature_weights", "graph_choices"
+
+
+def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
+    """Compose run.json."""
+    index, reasons = run.index, run.index.listed()[1]
+    models = {name: network.model_dump() for name, network in index.networks.items()}
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {name: version(name) for name in _PACKAGES},
+        "settings": run.settings.as_json(),
+        "stages": run.journal.as_json(),
+        "photos": {"scored": reasons.count(""), "skipped": len(reasons) - reasons.count("")},
+        "notices": run.journal.notices,
+        **learned,
+        **(
+            {"pretrained": next(iter(models.values())), "models": models, "computed": index.computed}
+            if models
+            else {}
+        ),
+        "collection": redact(index.collection),
+        "answers": run.answers_key,
+        "seconds": run.journal.seconds(),
+        "store": sorted(run.used),
+    }
+
+
+def annotate_all(run: OpenedRun, trained: Trained) -> Annotated:
+    inputs, tagged = trained.views | trained.embedding.views, tagged_items(run, trained.views)
+    return annotate(run, trained.training, trained.heads, inputs, tagged)
+
+
+def _replace(
+    run: OpenedRun,
+    claim: Claim,
+    annotated: Annotated,
+    model: ModelDescription,
+    report: Report,
+    learned: Mapping[str, Any],
+) -> Result:
+    (rows, reasons), concepts, description = run.index.listed(), annotated.concepts, _describe(run, learned)
+    skipped = [(path, reason) for path, reason in zip(rows.paths, reasons, strict=True) if reason]
+
+    def contents() -> dict[str, Iterable[bytes]]:
+        return result_tables(rows, reasons, concepts, annotated.scores, annotated.annotations()) | {
+            LABELS: labels_table(labels_of(annotated.rows, concepts, annotated.scores, annotated.predicted)),
+            "doubtful_labels.csv": doubtful_labels_table(run, annotated),
+            "duplicates.csv": duplicates_table(run, annotated),
+            ORIGINS: origins_table(annotated.rows),
+            "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
+            "report.html": [render(report, description, skipped)],
+            "run.json": [writing.json_bytes(description, indent=1)],
+            "model/model.json": [model.as_bytes()],
+        }
+
+    claim.check()
+    for text in patiently(lambda at: OutputFolder(at).replace(contents(), run.index.collection), run.folder):
+        run.journal.notice(text)
+    for folder in idle_models(run.folder, claim.last_beat() or 0):
+        writing.remove_below(folder)
+    return Result(
+        run.folder, concepts, len(annotated.rows), len(skipped), run.journal.notices, annotated.metrics
+    )
+
+
+def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
+    """Write the results, while holding the folder's `claim`."""
+    training, embedding, head = trained.training, trained.embedding, store.read_meta(trained.heads[0])
+    with run.journal.stage("annotate"):
+        annotated = annotate_all(run, trained)
+        model = write_model(
+            run, training.concepts, trained.vocabularies, trained.graphs, embedding.eigenmaps, annotated.heads
+        )
+        report = compose_report(run, training, annotated, trained.features, embedding)
+    learned = {
+        "thresholds": dict(zip(annotated.concepts, annotated.thresholds.tolist(), strict=True)),
+        "left_out": training.left_out,
+        "chosen": {key: head[key] for key in _CHOICES if key in head},
+        "components": embedding.components,
+        "search": index_for_search(run, trained.graphs),
+    }
+    return _replace(run, claim, annotated, model, report, learned)
+
+
+def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
+    """Where reviews have taken away all that there was to learn, the last results give way to empty ones."""
+    examples = run.index.rows.stated[run.index.usable_rows()].where(lambda row: row.positives)
+    has_results = files.exists(files.join(run.folder, "run.json"))
+    if examples.any() or run.settings.descriptions or not (run.answers_key and has_results):
+        return publish(run, learn(run), claim)
+    run.journal.notice("no concept with an example is left, so no photo has a label")
+    with run.journal.stage("annotate"):
+        annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
+    report = Report(run.folder, [], None, None, 0, 0, 0, in_archive=True)
+    learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
+    return _replace(run, claim, annotated, model, report, learned | {"search": index_for_search(run, {})})

@@ -1,0 +1,99 @@
+"""A run's photos as a review sees them. A photo is known by the number of its row in the index."""
+
+import re
+import time
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from htvw_dask.errors import InputError
+from htvw_dask.index.features.user_vectors import reads_photos
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.answered import RowFinder
+from htvw_dask.methods.arrays import Array
+from htvw_dask.review.clusters import Likeness
+from htvw_dask.review.text_search import Matcher
+from htvw_dask.runtime.storage import files
+from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.losses import if_moved
+from htvw_dask.sources.rows import Row, concepts_of, fold
+
+MAX_FOLDERS = 50
+N_PROBED, PROBE_EVERY = 4, 60.0  # seconds
+
+
+def _is_there(location: str) -> bool:
+    """Only local files are looked at, since a server could keep the page waiting."""
+    return files.is_url(location) or files.exists(location)
+
+
+class Archive(RowFinder):
+    def __init__(self, run: OpenedRun) -> None:
+        super().__init__(run.index)
+        self.run, self.rows, self.items = run, run.index.rows, run.index.items.of_row
+        self.is_scored = (self.items >= 0) & ~self.rows.is_gone
+        self.is_skipped = (self.items < 0) & ~self.rows.is_gone
+        self.is_test = self.rows.is_test
+        self.is_usable = (self.items >= 0) & ~self.is_test
+        #: The rows whose item has another row too.
+        self.copies = np.flatnonzero(self.is_scored & (np.bincount(self.items + 1)[self.items + 1] > 1))
+        #: One row of each item that may be learned from, by rising item, which is a random order.
+        usable = np.flatnonzero(self.is_usable)
+        self.distinct = usable[np.unique(self.items[usable], return_index=True)[1]]
+        stated = concepts_of(self.rows.stated[~self.is_test])
+        self.given_concepts = list({fold(n): n for n in (*run.settings.descriptions, *stated)}.values())
+        self._advice = 0.0, ""
+        self.source_names = {*run.settings.concepts, *concepts_of(self.rows.stated.values)}
+
+    def labels_after(self, answers: Answers) -> dict[int, Row]:
+        return self.answered(answers, exclusive=self.run.settings.labels.exclusive)
+
+    def number(self, path: str) -> int:
+        if (number := self.rows.paths.find(path)) is None:
+            raise InputError(f"{path!r} is not in the run; write paths as in scores.csv")
+        if reason := self.run.index.items.reasons[number]:
+            raise InputError(f"{path!r} was skipped: {reason}")
+        return number
+
+    def advice_if_moved(self) -> str:
+        """Say what to do if none of a few photos is where the run last saw it."""
+        if time.monotonic() > self._advice[0]:
+            rows = np.flatnonzero(self.is_scored)
+            places = self.rows.locations(rows[:: len(rows) // N_PROBED + 1])
+            has_moved = reads_photos(self.run.settings) and not any(map(_is_there, places))
+            advice = f"The photos of {self.index.collection} are not there. {if_moved(self.run.folder)}"
+            self._advice = time.monotonic() + PROBE_EVERY, advice if has_moved else ""
+        return self._advice[1]
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.run)
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.run, hold=True)
+
+    @cached_property
+    def _folders(self) -> tuple[Array, list[str]]:
+        """Give each row's folder by number, and the folders, which end in a slash."""
+        numbers: dict[str, int] = {}
+        of_row = [
+            numbers.setdefault(path.replace("\\", "/").rpartition("/")[0], len(numbers))
+            for path in self.rows.paths
+        ]
+        return np.array(of_row), [f"{folder}/" for folder in numbers]
+
+    def in_folder(self, folder: str) -> Array:
+        """Mark the rows below a folder, which may be named without the folders around it."""
+        wanted = "/" + folder.replace("\\", "/").strip("/").casefold() + "/"
+        of_row, folders = self._folders
+        return np.array([wanted in f"/{each.casefold()}" for each in folders])[of_row]
+
+    def folders_like(self, text: str) -> list[str]:
+        """Suggest folders whose path holds some text, the outer ones first."""
+        found = Counter(
+            each[: m.start()] for each in self._folders[1] for m in re.finditer("(?<=[^/.])/", each)
+        )
+        matching = (folder for folder in found if text.casefold() in folder.casefold())
+        return sorted(matching, key=lambda folder: (folder.count("/"), folder))[:MAX_FOLDERS]

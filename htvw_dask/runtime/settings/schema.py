@@ -1,0 +1,177 @@
+"""Every setting of a run, with its default and its limits. docs/reference/settings.md explains each."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from htvw_dask.redaction import redact_all
+from htvw_dask.runtime.settings.pretrained import Pretrained
+from htvw_dask.runtime.settings.recipes import AnyRecipe
+from htvw_dask.runtime.settings.section import Count, Positive, Section, Several
+
+MAX_WORDS = 500  # characters
+Kind = TypeVar("Kind")
+#: YAML reads the name 2019 as a number.
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Names = Annotated[
+    tuple[Name, ...],
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else () if value is None else [value]
+    ),
+]
+
+
+class Images(Section):
+    always_counted = "size enlarge max_megapixels"
+
+    size: Annotated[int, Field(ge=32, le=2048)] = 256
+    enlarge: Annotated[float, Field(ge=1, le=8)] = 1.5
+    max_megapixels: Positive = 250
+    version: Literal[1, 2] = 2
+
+    def identity(self, *left_out: str) -> dict[str, Any]:
+        """Leave out the version, which is part of the hash of each photo that it changes."""
+        return super().identity("version", *left_out)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Give version 1 to an estimator that was pickled without one."""
+        super().__setstate__(state | {"__dict__": {"version": 1} | state["__dict__"]})
+
+
+class Labels(Section):
+    source: Literal["folders", "keywords", "none"] = Field("folders", alias="from")
+    missing: Literal["negative", "unknown"] = "negative"
+    exclusive: bool = False
+    keywords: Names = ()
+
+
+class TableSettings(Section):
+    """Which columns of a table hold what, and where its photos lie. What is not set is found out."""
+
+    path: Name | None = None
+    labels: Names = ()
+    tags: Names = ()
+    root: Name | None = None
+
+
+class Tags(Section):
+    source: Literal["table", "keywords"] = Field("table", alias="from")
+
+
+class Sample(Section):
+    always_counted = "photos descriptors"
+
+    photos: Count = 1000
+    descriptors: Annotated[int, Field(ge=100, le=2_000_000)] = 150_000
+
+
+class GraphSettings(Section):
+    neighbours: Several[Annotated[Count, Field(le=5000)]] = (100,)
+    dimensions: Several[Annotated[Count, Field(le=2000)]] = (100,)
+    weights: Literal["binary", "inner-product", "heat"] = "binary"
+    symmetry: Literal["union", "mutual"] = "union"
+    scaling: Literal["unit", "raw"] = "unit"
+    projection: Annotated[int, Field(ge=2, le=256)] = 256
+    landmarks: Annotated[int, Field(ge=10, le=20_000)] = 20_000
+    max_exact: Count = 40_000
+    max_edges: Annotated[int, Field(ge=1000)] = 10_000_000
+
+
+class SameClassSettings(Section):
+    always_counted = "form decontaminate references"
+
+    form: Literal["prototype", "pairwise"] = "prototype"
+    decontaminate: bool = False
+    references: Annotated[Count, Field(le=1000)] = 100
+
+
+class Learner(Section):
+    always_counted = "kind inputs eigenmap_weight feature_weights c folds same_class"
+
+    kind: Literal["svm", "same-class"] = "svm"
+    inputs: Literal["features", "eigenmaps", "both"] = "both"
+    eigenmap_weight: Positive = 0.2
+    feature_weights: Literal["given", "learned"] = "given"
+    c: Several[Annotated[float, Field(gt=0, le=1e4)]] = (0.25, 1.0, 4.0, 16.0)
+    folds: Annotated[int, Field(ge=2, le=20)] = 5
+    hints: bool = False
+    stacking: bool = False
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    same_class: SameClassSettings = SameClassSettings()
+    max_rows: Annotated[int, Field(ge=10)] = 10_000
+
+
+class Concept(Section):
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    #: It goes before `precision`.
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    #: Words for a model that reads them. With these the concept needs no examples.
+    description: (
+        Annotated[str, Field(pattern=r"\S", max_length=MAX_WORDS, coerce_numbers_to_str=True)] | None
+    ) = None
+
+
+class Resources(Section):
+    """These change how the work is divided, not its result."""
+
+    batch: Annotated[Count, Field(le=4096)] | None = None
+    block_mb: Positive = 256
+    descriptors_gb: Annotated[float, Field(ge=0)] = 4
+    descriptors: Literal["costly", "all"] = "costly"
+    pixels_gb: Annotated[float, Field(ge=0)] = 8
+
+
+class Settings(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    images: Images = Images()
+    pretrained: Pretrained = Pretrained()
+    labels: Labels = Labels()
+    tags: Tags = Tags()
+    table: TableSettings = TableSettings()
+    features: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")], AnyRecipe]
+    sample: Sample = Sample()
+    graph: GraphSettings = GraphSettings()
+    learner: Learner = Learner()
+    concepts: dict[str, Concept] = Field(default_factory=dict)
+    resources: Resources = Resources()
+    wordnet: str | None = None
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if not any(recipe.weight for recipe in self.features.values()):
+            raise ValueError("features: at least one must have a weight above 0")
+        for name, concept in self.concepts.items():
+            if self.labels.exclusive and (concept.precision, concept.threshold) != (None, None):
+                raise ValueError(
+                    f"concepts.{name}: labels.exclusive gives each photo its top concept, with no threshold"
+                )
+        countable: list[str] = []
+        for name, recipe in self.features.items():
+            for source in recipe.sources:
+                if source not in countable:
+                    raise ValueError(
+                        f"features.{name}.of: must name gist, topics or frequency-chosen tags features "
+                        f"that stand before it, got {source!r}"
+                    )
+            if recipe.can_be_source:
+                countable.append(name)
+        return self
+
+    def features_of(self, kind: type[Kind]) -> dict[str, Kind]:
+        """Select the features of one class or family, by name."""
+        return {name: recipe for name, recipe in self.features.items() if isinstance(recipe, kind)}
+
+    @property
+    def uses_graph(self) -> bool:
+        return self.learner.kind == "svm" and self.learner.inputs != "features"
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return {name: concept.description for name, concept in self.concepts.items() if concept.description}
+
+    def needs_tags(self, name: str) -> bool:
+        recipe = self.features[name]
+        return recipe.reads_tags or any(map(self.needs_tags, recipe.sources))
+
+    def as_json(self) -> dict[str, object]:
+        return dict(redact_all(self.model_dump(mode="json", by_alias=True)))

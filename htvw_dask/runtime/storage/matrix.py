@@ -1,0 +1,128 @@
+"""A matrix with a row for each photo, kept as blocks of rows in stored objects.
+
+A block holds `rows`, or the three arrays of a sparse matrix. Its meta data has `n_dims`, and `absent`, the
+rows that are all zeros. An index object says in which block, and where in it, each row of the matrix lies.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from htvw_dask.methods.arrays import Array, Rows, stack
+from htvw_dask.methods.simd.half import from_half, to_half
+from htvw_dask.runtime.storage import files, store
+
+
+def sparse_arrays(rows: Rows) -> dict[str, Array]:
+    return {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+
+
+def sparse_rows(arrays: Mapping[str, Array], n_dims: int) -> Rows:
+    parts = arrays["data"], arrays["indices"], arrays["indptr"]
+    return sparse.csr_array(parts, shape=(len(arrays["indptr"]) - 1, n_dims))
+
+
+def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: bool = False) -> None:
+    """With `half`, dense rows are stored as float16, which suits vectors of unit length."""
+    if sparse.issparse(rows):
+        arrays, meta = sparse_arrays(rows), {"sparse": True, **(meta or {})}
+        absent = np.diff(rows.indptr) == 0
+    else:
+        arrays = {"rows": to_half(rows) if half else rows}
+        absent = ~rows.any(axis=1)
+    store.write(
+        url, arrays, {"n_dims": rows.shape[1], "absent": np.flatnonzero(absent).tolist(), **(meta or {})}
+    )
+
+
+def _read_rows(url: str, wanted: Array, n_dims: int) -> Rows:
+    arrays = store.read(url)
+    return from_half(arrays["rows"][wanted]) if "rows" in arrays else sparse_rows(arrays, n_dims)[wanted]
+
+
+@lru_cache(maxsize=64)
+def _index(url: str) -> tuple[list[str], dict[str, Array]]:
+    """An index's name covers its content, so it is safe to remember."""
+    return store.read_meta(url)["blocks"], store.read(url, ["blocks", "offsets"])
+
+
+@lru_cache(maxsize=64)
+def _present(url: str) -> Array:
+    return store.read(url, ["present"])["present"]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A small handle that tasks can carry."""
+
+    root: str  # the store's folder, which the blocks' names are relative to
+    index: str
+    fingerprint: str  # of the content, however it is divided into blocks
+    n_rows: int
+    n_dims: int
+    is_sparse: bool
+
+    @classmethod
+    def assemble(
+        cls,
+        root: str,
+        fingerprint: str,
+        urls: Sequence[str],
+        metas: Sequence[store.Meta],
+        blocks: Array,
+        offsets: Array,
+    ) -> "Matrix":
+        """Row i of the matrix is row `offsets[i]` of the block `urls[blocks[i]]`."""
+        absent = [(number << 32) + row for number, meta in enumerate(metas) for row in meta["absent"]]
+        present = ~np.isin((blocks.astype(np.int64) << 32) + offsets, absent)
+        names = [url.removeprefix(root + "/") for url in urls]
+        index = files.join(root, "index", store.fingerprint(fingerprint, names, blocks, offsets, present))
+        if store.find(index) is None:
+            store.write(index, {"blocks": blocks, "offsets": offsets, "present": present}, {"blocks": names})
+        return cls(root, index, fingerprint, len(blocks), metas[0]["n_dims"], "sparse" in metas[0])
+
+    def as_json(self) -> store.Meta:
+        """Describe it without the store's folder, which may move."""
+        return asdict(self) | {"root": "", "index": self.index.removeprefix(self.root + "/")}
+
+    @classmethod
+    def from_json(cls, root: str, fields: store.Meta) -> "Matrix":
+        return replace(cls(**fields), root=root, index=files.join(root, fields["index"]))
+
+    @property
+    def present(self) -> Array:
+        """Which photos have the feature at all."""
+        return _present(self.index)
+
+    def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
+        """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""
+        names, index = _index(self.index)
+        blocks = index["blocks"][rows]
+        order = np.argsort(blocks, kind="stable")
+        numbers, starts = np.unique(blocks[order], return_index=True)
+        for number, at in zip(numbers, np.split(order, starts[1:]), strict=False):
+            yield (
+                at,
+                _read_rows(files.join(self.root, names[number]), index["offsets"][rows[at]], self.n_dims),
+            )
+
+    def take(self, rows: Array) -> Rows:
+        """The wanted rows as float32, in the order asked for."""
+        result, loose = None, []
+        for at, piece in self.pieces(rows):
+            if sparse.issparse(piece):
+                loose.append((at, piece))
+                continue
+            if result is None:
+                result = np.empty((len(rows), self.n_dims), np.float32)
+            result[at] = piece
+        if loose:
+            return stack([piece for _, piece in loose])[np.argsort(np.concatenate([at for at, _ in loose]))]
+        return np.empty((0, self.n_dims), np.float32) if result is None else result
+
+
+#: For each input of the learner, its matrix in each view. They differ only if a feature reads labels.
+Views = dict[str, list[Matrix]]

@@ -1,0 +1,1 @@
+"""What a person said: the log of a review, and tables of judgements."""

@@ -1,0 +1,140 @@
+"""Read a photo's bytes, and tell a fault of the file from a fault of the storage."""
+
+import hashlib
+import io
+import mmap
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from errno import ELOOP, ENAMETOOLONG
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
+
+from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedArchiveError, PhotoError
+from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.retry import RefusedError, StorageError, patiently
+from htvw_dask.sources.images.decoding import depends_on_version, may_be_picture
+from htvw_dask.sources.images.identity import Data, key_of
+
+MAX_FILE_BYTES = 2 * 2**30
+#: A larger file is read only if its first piece begins a picture.
+LARGE_BYTES = 256 * 2**20
+PIECE_BYTES = 8 * 2**20
+#: The length of a file's hash, and of one in the catalog, with its version.
+CONTENT_DIGITS, MAX_DIGEST = 32, 33
+#: A larger file waits on disk while it is hashed.
+MAX_HELD_BYTES = 64 * 2**20
+
+
+class Hashes(NamedTuple):
+    digest: str  # of the bytes
+    depends_on_version: bool
+    key: str  # see identity.py
+
+
+def _refusal(location: str, error: PermissionError) -> str:
+    """S3 says why it refuses only when it is asked for the content."""
+    if (code := getattr(error, "code", "")) == "403":
+        fs, path = files.filesystem(location)
+        try:
+            fs.cat_file(path, start=0, end=1)
+        except RefusedError as fuller:
+            return fuller.code
+    return code
+
+
+@contextmanager
+def _blaming_the_file(location: str) -> Iterator[None]:
+    """Any other error is the storage's. It is tried again, and never recorded against the photo."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise PhotoError("the file is missing") from error
+    except DamagedArchiveError as error:
+        raise PhotoError("it is damaged in its archive") from error
+    except PermissionError as error:
+        if not files.is_url(location):
+            raise PhotoError("no permission to read the file") from error
+        if (code := _refusal(location, error)) == "InvalidObjectState":
+            raise PhotoError(ARCHIVED) from error
+        if code == "AccessDenied" or code.startswith("HTTP"):
+            raise PhotoError(f"{REFUSED} ({code})") from error
+        raise StorageError(f"the storage refuses to give a photo: {error} ({code}); check the keys") from None
+    except OSError as error:
+        if error.errno in (ELOOP, ENAMETOOLONG):
+            raise PhotoError(f"the path cannot be opened: {error.strerror}") from error
+        raise
+
+
+def _check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise PhotoError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 30} GB")
+
+
+def stamp(location: str) -> str:
+    """Changes whenever the file does. Raises PhotoError if it cannot be a photo."""
+    fs, path = files.filesystem(location)
+    with _blaming_the_file(location):
+        info = fs.info(path)
+    if info["type"] != "file":
+        raise PhotoError("it is a folder" if info["type"] == "directory" else "it is not an ordinary file")
+    _check_size(info["size"] or 0)
+    if files.is_web(location) and "ETag" not in info:  # with no date either, it may differ at any time
+        return f"{info['size']} {info.get('Last-Modified') or uuid.uuid4()}"
+    return " ".join(str(info.get(key, "")) for key in ("size", "mtime", "ETag", "LastModified", "updated"))
+
+
+def size_in(photo_stamp: str) -> int:
+    """Return a file's bytes, or 0 if its server does not tell."""
+    return int(size) if (size := photo_stamp.partition(" ")[0]).isdigit() else 0
+
+
+def _pour(location: str, sink: IO[bytes]) -> None:
+    """Copy a file piece by piece, over whatever an earlier attempt left."""
+    fs, path = files.filesystem(location)
+    start, n_bytes, judged = b"", 0, False
+    sink.truncate(sink.seek(0))
+    with fs.impatient.open(path, "rb", block_size=0, cache_type="none") as stream:
+        while piece := stream.read(PIECE_BYTES):
+            start += piece[: PIECE_BYTES - len(start)]
+            n_bytes += len(piece)
+            _check_size(size := max(n_bytes, getattr(stream, "size", None) or 0))  # a server may not tell it
+            if size > LARGE_BYTES and not judged and not (judged := may_be_picture(start)):
+                raise PhotoError(NO_PICTURE)
+            sink.write(piece)
+
+
+def read_photo(location: str) -> bytes:
+    with _blaming_the_file(location):
+        patiently(_pour, location, sink := io.BytesIO())
+    return sink.getvalue()
+
+
+def hashes_of(data: Data) -> Hashes:
+    return Hashes(digest_of(data), depends_on_version(data[:PIECE_BYTES]), key_of(data))
+
+
+def hash_photo(location: str) -> Hashes:
+    """Read a file of any size in little memory."""
+    with SpooledTemporaryFile(MAX_HELD_BYTES) as sink:
+        with _blaming_the_file(location):
+            patiently(_pour, location, sink)
+        n_bytes, _ = sink.tell(), sink.seek(0)
+        if n_bytes <= MAX_HELD_BYTES:
+            return hashes_of(sink.read())
+        with mmap.mmap(sink.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            return hashes_of(mapped)
+
+
+def is_photo_of(data: bytes, digest: str, key: str) -> bool:
+    """Tell whether a file still holds what was catalogued."""
+    return digest_of(data) == content_of(digest) or key_of(data) == key
+
+
+def content_of(digest: str) -> str:
+    """Return the `digest_of` a photo's bytes from its hash in the catalog, which may end in a version."""
+    return digest[:CONTENT_DIGITS]
+
+
+def digest_of(data: Data) -> str:
+    return hashlib.sha256(data).hexdigest()[:CONTENT_DIGITS]

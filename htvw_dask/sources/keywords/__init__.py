@@ -1,0 +1,1 @@
+"""Keywords in photos and their sidecars, as labels or tags."""

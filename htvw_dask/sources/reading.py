@@ -1,0 +1,145 @@
+"""Read a collection of any kind: a folder, an archive, one photo, a table or another tool's export."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from htvw_dask.errors import InputError
+from htvw_dask.methods.packed import hashes_of
+from htvw_dask.runtime.settings.schema import TableSettings
+from htvw_dask.runtime.storage import containers, files
+from htvw_dask.sources.label_files import label_files, with_label_files
+from htvw_dask.sources.paths.listing import is_photo, is_raw, list_files, raw_twins
+from htvw_dask.sources.paths.omissions import TWINS, omission, omissions
+from htvw_dask.sources.readers import READERS, folders, read_source
+from htvw_dask.sources.readers.source import Source
+from htvw_dask.sources.rows import Collection, Row, concepts_of, merged, one_spelling
+from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.tables.columns import shown
+
+
+def read_collection(
+    source: str,
+    *,
+    labels_from: Literal["folders", "keywords", "none"] = "folders",
+    tags_from: Literal["table", "keywords"] = "table",
+    keywords: Sequence[str] = (),
+    table: TableSettings | None = None,
+    exclude: Sequence[str] = (),
+) -> Collection:
+    """Read the rows of a collection. Photos are opened only for their keywords, so some may be missing.
+
+    With `labels_from` "none", no kind of collection gives labels. With "keywords", they replace the
+    names of folders, and add to the labels of a table or a layout; `keywords` names those to learn.
+    `exclude` names folders to stay out of.
+    """
+    if labels_from == tags_from == "keywords":
+        raise InputError(
+            "labels.from and tags.from cannot both be 'keywords': the tags would give the labels away"
+        )
+    if not source:
+        raise InputError("the collection must be a folder, a photo or a table, got ''")
+    location, table = files.absolute(source), table or TableSettings()
+    twins: dict[str, str] = {}
+    if not (files.is_folder(location) or files.exists(location)):
+        raise InputError(f"{source}: no such file or folder")
+    if is_listed(location):
+        found, twins = _read_folder(Source(location, table, labels_from=labels_from), exclude)
+    elif is_photo(location):
+        found = Collection([Row(source, location)], form="a photo")
+    else:
+        found, _ = read_source(Source(location, table, labels_from=labels_from))
+    if not found.rows:
+        raise InputError("; ".join([f"{source} holds no photos", *_left_out(found), *found.notices]))
+
+    found.rows = rows = _merge_twins(RowTable.of(found.rows), found.left_out)
+    if labels_from == "none":
+        found.rows = rows.restated(Row.without_labels)
+    elif found.splits_inferred and {row.split for row in rows.stated if row.positives} == {"test"}:
+        found.rows = rows.restated(lambda row: replace(row, split="") if row.split == "test" else row)
+        found.notices.append("only the test split has labels, so it is used for training")
+    if "keywords" in (labels_from, tags_from):
+        from htvw_dask.sources.keywords.reading import add_as_labels, add_as_tags
+
+        found = (
+            add_as_labels(found, twins, keywords) if labels_from == "keywords" else add_as_tags(found, twins)
+        )
+    rows = RowTable.of(found.rows)
+    found.rows = rows.restated(one_spelling(rows.stated))
+    found.notices = [*_left_out(found), *found.notices]
+    if found.why_no_photos and found.has_plain_paths:
+        found.notices.append(found.why_no_photos)
+    found.summary = _summary(source, found)
+    return found
+
+
+def read_after_run(source: str, table: TableSettings, given: TableSettings, **options: Any) -> Collection:
+    """Read another collection for a finished run: as `given`, or else with as much of its `table` as fits."""
+    attempts = dict.fromkeys([table, table.model_copy(update={"root": None})])
+    for settings in [one for one in attempts if one != given == TableSettings()]:
+        with suppress(InputError):
+            if not (found := read_collection(source, table=settings, **options)).why_no_photos:
+                return found
+    return read_collection(source, table=given, **options)
+
+
+def is_listed(location: str) -> bool:
+    """Tell whether a collection is a folder or an archive."""
+    return files.is_folder(location) or location.lower().endswith(containers.SUFFIXES)
+
+
+def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, dict[str, str]]:
+    """Read a folder or an archive. Also give the raw file of each photo that has one, by their locations."""
+    listing = list_files(folder.location, [files.absolute(other) for other in exclude])
+    folder.names = listing.names
+    found, reader = read_source(folder)
+    if READERS[reader] is folders.read and folder.labelled and (names := label_files(folder, found)):
+        # Subfolders that name concepts come first, unless a setting asks for a table.
+        if folders.name_concepts(found) and folder.settings == TableSettings():
+            found.notices.append(
+                f"{folder.location}: the subfolders give the labels; "
+                f"if {shown(names[:3])} should, name the file instead"
+            )
+        else:
+            found = with_label_files(folder, found, names)
+    found.rows = rows = RowTable.of(found.rows)
+    photos = [name for name in listing.names if is_photo(name)]
+    places = hashes_of(files.join(folder.location, name) for name in photos)
+    unnamed = [photos[at] for at in np.flatnonzero(~np.isin(places, hashes_of(rows.locations())))]
+    all_twins = raw_twins(photos)
+    twins = {raw: all_twins[raw] for raw in unnamed if raw in all_twins}
+    unlisted = [name for name in unnamed if name not in twins]
+    found.left_out = omissions(listing, list(twins), unlisted)
+    return found, {
+        files.join(folder.location, twin): files.join(folder.location, raw) for raw, twin in twins.items()
+    }
+
+
+def _merge_twins(rows: RowTable, left_out: list[str]) -> RowTable:
+    """Make one row of a raw file and its JPEG, where a table names both."""
+    if not (twins := any(map(is_raw, rows.names)) and raw_twins(list(rows.locations()))):
+        return rows
+    raws = {twins[row.location]: row for row in rows if row.location in twins}
+    left_out.append(omission([row.path for row in raws.values()], TWINS))
+    return RowTable.of(
+        merged(row, raws[row.location]) if row.location in raws else row
+        for row in rows
+        if row.location not in twins
+    )
+
+
+def _left_out(collection: Collection) -> list[str]:
+    return [f"left out {line}" for line in collection.left_out]
+
+
+def _summary(source: str, collection: Collection) -> str:
+    rows = RowTable.of(collection.rows).stated
+    counts = [f"{len(rows):,} photo(s)"]
+    if n_labelled := sum(row.labelled for row in rows):
+        counts.append(f"{n_labelled:,} labelled with {len(concepts_of(rows)):,} concept(s)")
+    if n_test := sum(row.split == "test" for row in rows):
+        counts.append(f"{n_test:,} in the test split")
+    return f"read {source} as {collection.form}: {', '.join(counts)}"

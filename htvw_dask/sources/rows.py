@@ -1,0 +1,193 @@
+"""A collection in memory: a row for each photo, and its labels as a matrix."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from htvw_dask.errors import InputError
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.packed import Coded
+
+#: A row that is "gone" is in no collection. An index keeps it for its answers: see index/catalog/gone.py.
+Split = Literal["", "train", "test", "gone"]
+
+_SEPARATORS = re.compile(r"[;|\r\n]")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    #: As the user gave it. For a folder, relative to it, with forward slashes.
+    path: str
+    #: An absolute path or a URL.
+    location: str
+    positives: frozenset[str] = frozenset()
+    #: Negatives and unknowns that were stated, by a judgement or a benchmark's list.
+    negatives: frozenset[str] = frozenset()
+    unknowns: frozenset[str] = frozenset()
+    #: The collection labels this row, so `labels.missing` decides the concepts that it does not mention.
+    #: For any other row they are unknown.
+    listed: bool = False
+    #: Case-folded, distinct and sorted.
+    tags: tuple[str, ...] = ()
+    split: Split = ""
+    #: Rows with the same group, other than "", share a fold.
+    group: str = ""
+    #: The folded names of the concepts that a table of judgements decided.
+    judged: frozenset[str] = field(default=frozenset(), compare=False)
+    #: The concepts for which the label answers a question, and not one that the user thought of. Only such
+    #: labels measure the precision. `checked` are those for which the photo was drawn at random.
+    asked: frozenset[str] = field(default=frozenset(), compare=False)
+    checked: frozenset[str] = field(default=frozenset(), compare=False)
+    #: Its labels are keywords, which nobody applies everywhere. So the concepts that it lacks are predicted.
+    incomplete: bool = False
+
+    @property
+    def labelled(self) -> bool:
+        return self.listed or bool(self.positives or self.negatives)
+
+    def without_labels(self) -> "Row":
+        split: Split = "test" if self.split == "test" else ""
+        return Row(self.path, self.location, tags=self.tags, split=split, group=self.group)
+
+
+@dataclass
+class Collection:
+    #: A RowTable, once the collection is read.
+    rows: Sequence[Row]
+    notices: list[str] = field(default_factory=list)
+    #: How the input was read, as in "a COCO export".
+    form: str = ""
+    #: A line for each reason why files have no row, with their number.
+    left_out: list[str] = field(default_factory=list)
+    #: The errors to give if the caller needs labels, or the photos themselves, and there are none.
+    why_no_labels: str = ""
+    why_no_photos: str = ""
+    #: Its paths are taken at their word, since the workers may see files that this process does not.
+    has_plain_paths: bool = False
+    #: The splits come from the names of an export's files and folders, and nobody chose them for this job.
+    splits_inferred: bool = False
+    #: One line on how the input was read, and what it holds.
+    summary: str = ""
+
+    def require_photos(self) -> None:
+        if self.why_no_photos and not self.has_plain_paths:
+            raise InputError(self.why_no_photos)
+
+
+def tidy(name: str) -> str:
+    """Return a name in NFC, without stray spaces or invisible characters."""
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", name).split()))
+
+
+def fold(name: str) -> str:
+    """Return the form in which names are compared: case and full-width letters make no difference."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKC", tidy(name)).casefold())
+
+
+def names_in(text: str) -> frozenset[str]:
+    """Return the names in a list such as ``dog; beach``. No concept's name holds a separator."""
+    return frozenset(filter(None, map(tidy, _SEPARATORS.split(text))))
+
+
+def named_few(names: Sequence[str]) -> str:
+    """List the first few names, for a message."""
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def one_name(name: str) -> str:
+    """Make one concept's name of a text that a tool gave as one, whatever separators it holds."""
+    return tidy(_SEPARATORS.sub("/", " ".join(name.split())))
+
+
+def merged(first: Row, second: Row) -> Row:
+    """Join two rows of one photo. A yes outweighs a no, and both outweigh an unknown."""
+    positives = first.positives | second.positives
+    negatives = (first.negatives | second.negatives) - positives
+    return replace(
+        first,
+        positives=positives,
+        negatives=negatives,
+        unknowns=(first.unknowns | second.unknowns) - positives - negatives,
+        listed=first.listed or second.listed,
+        tags=tuple(sorted({*first.tags, *second.tags})),
+        split=first.split or second.split,
+        group=first.group or second.group,
+    )
+
+
+def as_tags(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(filter(None, map(fold, names)))))
+
+
+def _spellings(rows: Iterable[Row]) -> dict[str, str]:
+    """Map each folded name to its commonest spelling; among equals, the first in sorted order."""
+    sets = Counter(names for row in rows for names in (row.positives, row.negatives, row.unknowns) if names)
+    counts: Counter[str] = Counter()
+    for names, count in sets.items():
+        for name in names:
+            counts[name] += count
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(fold(name), name)
+    return chosen
+
+
+def one_spelling(rows: Sequence[Row]) -> Callable[[Row], Row]:
+    """Make the rule that spells each concept one way. Test rows decide only what no other row mentions."""
+    chosen = _spellings(row for row in rows if row.split == "test")
+    chosen |= _spellings(row for row in rows if row.split != "test")
+
+    @cache
+    def respell(names: frozenset[str]) -> frozenset[str]:
+        return frozenset(chosen[fold(name)] for name in names)
+
+    return lambda row: replace(
+        row,
+        positives=respell(row.positives),
+        negatives=respell(row.negatives),
+        unknowns=respell(row.unknowns),
+    )
+
+
+def concepts_of(rows: Iterable[Row]) -> list[str]:
+    """Return the sorted names that the rows mention, as a positive, a negative or an unknown."""
+    return sorted(_spellings(rows).values())
+
+
+def label_matrix(
+    rows: Sequence[Row], concepts: Sequence[str], missing: Literal["negative", "unknown"]
+) -> Array:
+    """Return POSITIVE, NEGATIVE or UNKNOWN, int8 (n_rows, n_concepts). Names match in any case."""
+    if isinstance(rows, Coded):
+        return label_matrix(rows.values, concepts, missing)[rows.codes]
+    columns = {fold(concept): column for column, concept in enumerate(concepts)}
+    column_of = cache(lambda name: columns.get(fold(name)))
+    # Many rows say the same, so each distinct statement is filled in once.
+    distinct: dict[tuple[bool, frozenset[str], frozenset[str], frozenset[str]], int] = {}
+    index = [
+        distinct.setdefault((r.listed, r.unknowns, r.negatives, r.positives), len(distinct)) for r in rows
+    ]
+    matrix = np.full((len(distinct), len(concepts)), UNKNOWN, np.int8)
+    for line, (listed, *stated) in zip(matrix, distinct, strict=True):
+        if listed and missing == "negative":
+            line[:] = NEGATIVE
+        for value, names in zip((UNKNOWN, NEGATIVE, POSITIVE), stated, strict=True):
+            for column in map(column_of, names):
+                if column is not None:
+                    line[column] = value
+    return matrix[np.array(index, np.intp)]
+
+
+def open_labels(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
+    """Mark, (n_rows, n_concepts), the labels that are left to be predicted."""
+    if isinstance(rows, Coded):
+        return open_labels(rows.values, concepts)[rows.codes]
+    stated = [replace(row, listed=False) if row.incomplete else row for row in rows]
+    return np.asarray(label_matrix(stated, concepts, "negative") == UNKNOWN)

@@ -1,0 +1,1 @@
+"""Parse tables, and decide what their columns hold."""

@@ -1,1 +1,0 @@
-"""Annotate: scores and decisions for every photo, the saved model, and the report."""
