@@ -379,9 +379,6 @@ def _fail_as_json(message: str, status: object) -> None:
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input or settings, 1 after a failure and 130 when interrupted."""
-    # Imports make many objects and no garbage, so searching them for it only delays the start and the end.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # as cleanly as Ctrl-C

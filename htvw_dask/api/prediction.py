@@ -22,7 +22,7 @@ from htvw_dask.runtime.settings.loading import Overrides, load_table_settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.claim import claimed
 from htvw_dask.runtime.storage.outputs import TABLES, OutputFolder
-from htvw_dask.runtime.storage.retry import patiently
+from htvw_dask.runtime.storage.retry import with_retries
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.reading import read_after_run
 from htvw_dask.sources.rows import Row
@@ -143,7 +143,7 @@ def predict(
             journal.notice(f"photos that are gone, and keep the predictions of an earlier model: {n_older:,}")
         earlier.check(rows, reasons := _reasons(results))
         contents = partial(_tables, rows, results, concepts, keys)
-        for text in patiently(lambda _: OutputFolder(out).replace(contents(), source), out):
+        for text in with_retries(lambda _: OutputFolder(out).replace(contents(), source), out):
             journal.notice(text)
     counts = reasons.count(""), len(rows) - reasons.count("")
     return Result(

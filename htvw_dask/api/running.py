@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 #: The workers must find a few of so many photos, spread over the collection.
 MAX_PROBED = 10_000
-#: From here on the client's memory matters more than the speed of its allocations.
-MANY_PHOTOS = 250_000
 
 
 def run(
@@ -101,7 +99,6 @@ def run_steps(
         from htvw_dask.learn.answered import with_answers
         from htvw_dask.publish.result import Result
         from htvw_dask.publish.step import learn_and_publish
-        from htvw_dask.runtime.execution.allocator import give_back_freed_arrays
         from htvw_dask.runtime.execution.cluster import open_cluster
         from htvw_dask.runtime.storage import files, writing
         from htvw_dask.runtime.storage.claim import claimed
@@ -115,8 +112,6 @@ def run_steps(
             collection, tables, out, settings, journal, allow_missing=allow_missing, index_only=index_only
         )
         rows, places = RowTable.of(found.rows), list(map(files.absolute, tables))
-        if len(rows) > MANY_PHOTOS and reserved != "threads":
-            give_back_freed_arrays()
         job = Job(files.absolute(collection), settings.as_json(), places, os.getcwd(), index_only)
         with claimed(out, journal.notice) as claim, open_cluster(reserved, workers, journal) as runner:
             some = slice(None, None, len(rows) // MAX_PROBED + 1)

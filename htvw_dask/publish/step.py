@@ -21,7 +21,7 @@ from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files, store, writing
 from htvw_dask.runtime.storage.claim import Claim
 from htvw_dask.runtime.storage.outputs import OutputFolder
-from htvw_dask.runtime.storage.retry import patiently
+from htvw_dask.runtime.storage.retry import with_retries
 
 _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn", "scipy", "zarr"
 _CHOICES = "c", "hints", "guesses", "stacked", "feature_weights", "graph_choices"
@@ -80,7 +80,7 @@ def _replace(
         }
 
     claim.check()
-    for text in patiently(lambda at: OutputFolder(at).replace(contents(), run.index.collection), run.folder):
+    for text in with_retries(lambda at: OutputFolder(at).replace(contents(), run.index.collection), run.folder):
         run.journal.notice(text)
     for folder in idle_models(run.folder, claim.last_beat() or 0):
         writing.remove_below(folder)

@@ -22,8 +22,8 @@ TABLE = "photos/collection.csv"
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the photos that are opened."""
-    names, pour = [], photos._pour
-    monkeypatch.setattr(photos, "_pour", lambda at, *more: names.append(Path(at).name) or pour(at, *more))
+    names, pour = [], photos._stream_file
+    monkeypatch.setattr(photos, "_stream_file", lambda at, *more: names.append(Path(at).name) or pour(at, *more))
     return names
 
 

@@ -34,16 +34,16 @@ def calls(monkeypatch):
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given: counts.update([name]) or function(*given))
 
-    count(photos, "_pour")
+    count(photos, "_stream_file")
     count(decoding, "_pixels")
     return counts
 
 
 def test_a_run_with_its_report_opens_each_file_once_and_a_rerun_none(table, tmp_path, calls):
     small.run(table, run := tmp_path / "run", CHEAP)
-    assert calls == {"_pour": N_PHOTOS, "_pixels": N_PHOTOS}
+    assert calls == {"_stream_file": N_PHOTOS, "_pixels": N_PHOTOS}
     small.run(table, run, CHEAP | {"features.words.descriptor.step": 6})
-    assert calls == {"_pour": N_PHOTOS, "_pixels": N_PHOTOS}
+    assert calls == {"_stream_file": N_PHOTOS, "_pixels": N_PHOTOS}
 
     assert survey(str(run)).sizes["unused"] > N_PHOTOS * 3 * 90**2
     clean(str(run))

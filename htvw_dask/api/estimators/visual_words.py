@@ -96,12 +96,6 @@ class VisualWords(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of version 0.1 have another name for the descriptor."""
-        super().__setstate__(
-            {"_descriptor" if key == "_probe" else key: value for key, value in state.items()}
-        )
-
     def _describe(self, photos: list[Any], number: int) -> Local:
         photo = photos[number]
         try:

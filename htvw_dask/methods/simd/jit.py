@@ -1,21 +1,9 @@
 """numba's `njit`, for an installation that may have no place for its cache."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-
-
-class _QuickCache(FunctionCache):
-    """numba imports its whole compiler before it loads a compiled kernel, which needs only the runtime."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
 
 
 def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -25,11 +13,9 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        kernel: Any = numba.njit(**{**options, "cache": False})(function)
-        kernel._compilation_chain_init_hook = lambda: None  # it would import other packages' extensions
-        if options.get("cache"):
-            with suppress(RuntimeError):  # "cannot cache function: no locator available"
-                kernel._cache = _QuickCache(function)
-        return kernel
+        try:
+            return numba.njit(**options)(function)
+        except RuntimeError:  # "cannot cache function: no locator available"
+            return numba.njit(**options | {"cache": False})(function)
 
     return decorate

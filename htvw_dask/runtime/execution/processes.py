@@ -19,6 +19,8 @@ from typing import Any
 import psutil
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+#: Or glibc gives the memory of each freed array back, and the next one faults it in again.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 class Helper(subprocess.Popen[bytes]):
@@ -27,7 +29,7 @@ class Helper(subprocess.Popen[bytes]):
         super().__init__(
             [sys.executable, "-P", "-m", module, *arguments],
             stdin=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": path},
+            env=_KEEP_MEMORY | os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": path},
             start_new_session=True,
             **options,
         )

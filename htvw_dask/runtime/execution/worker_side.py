@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
-import locket
 from distributed import Worker, get_worker
 from distributed.utils import sync
 from threadpoolctl import threadpool_limits
@@ -20,7 +19,6 @@ from threadpoolctl import threadpool_limits
 import htvw_dask
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.redaction import redact_record
-from htvw_dask.runtime.execution.allocator import keep_freed_arrays
 from htvw_dask.runtime.execution.quarantine import run_quarantined
 from htvw_dask.runtime.execution.tasks import LackingError, PhotoFile, PhotoTask, Task
 from htvw_dask.runtime.execution.time_limit import make_expendable
@@ -113,29 +111,10 @@ def one_thread_each() -> ExitStack:
     return stack
 
 
-def _compile_in_turn() -> None:
-    """Of the workers that share numba's cache, one compiles a kernel, and the others wait and load it."""
-    from numba.core.compiler_lock import global_compiler_lock
-    from numba.core.dispatcher import Dispatcher
-
-    compile_or_load = Dispatcher.compile
-
-    def in_turn(kernel: Any, signature: Any) -> Any:
-        with global_compiler_lock, ExitStack() as stack:
-            if kernel.__module__.startswith("htvw_dask.") and (folder := kernel.stats.cache_path):
-                with suppress(OSError):  # some shared file systems have no locks
-                    stack.enter_context(locket.lock_file(os.path.join(folder, f"{kernel.__name__}.lock")))
-            return compile_or_load(kernel, signature)
-
-    Dispatcher.compile = in_turn  # type: ignore[method-assign,assignment]
-
-
 @cache
 def _prepare_process() -> None:
     one_thread_each()
-    _compile_in_turn()
     make_expendable()
-    keep_freed_arrays()
 
 
 def _run_once_in_the_open(task: PhotoTask, ticket: str, worker: Worker) -> Any:

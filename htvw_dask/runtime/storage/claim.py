@@ -98,7 +98,7 @@ def claims(folder: str) -> list[Claim]:
     return [claim for name in files.children(folder) if (claim := _parse(folder, name))]
 
 
-def _outlive(claim: Claim, folder: str, notice: Callable[[str], None]) -> None:
+def _remove_if_stale(claim: Claim, folder: str, notice: Callable[[str], None]) -> None:
     """Remove a claim if it is dead, else refuse."""
     alive = claim.is_alive()
     if alive is None:
@@ -167,7 +167,7 @@ def claimed(folder: str, notice: Callable[[str], None]) -> AbstractContextManage
     def take(claim: Claim) -> None:
         while True:
             for other in claims(folder):
-                _outlive(other, folder, notice)
+                _remove_if_stale(other, folder, notice)
             writing.touch(claim.location)
             if claims(folder) == [claim]:
                 return

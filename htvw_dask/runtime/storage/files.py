@@ -12,10 +12,10 @@ import fsspec
 from htvw_dask.errors import InputError
 from htvw_dask.redaction import BROKEN_LOGIN
 from htvw_dask.runtime.storage import containers
-from htvw_dask.runtime.storage.retry import StorageError, patiently
+from htvw_dask.runtime.storage.retry import StorageError, with_retries
 
 NO_LOGIN = "No login is stored: give it in the URL again, or in fsspec's configuration"
-_LOCAL = fsspec.filesystem("file")
+_LOCAL, _COLONS = fsspec.filesystem("file"), "__two_colons__"
 
 
 def is_url(location: str) -> bool:
@@ -42,23 +42,23 @@ def join(base: str, *parts: str) -> str:
     return "/".join([base.rstrip("/"), *parts])
 
 
-class _Patient:
+class RetryingFileSystem:
     """An fsspec file system whose every method is tried again."""
 
     def __init__(self, fs: fsspec.AbstractFileSystem, location: str) -> None:
-        self.impatient, self._location = fs, location
+        self.unwrapped, self._location = fs, location
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        method = getattr(self.impatient, name)
-        return lambda *arguments, **options: patiently(
+        method = getattr(self.unwrapped, name)
+        return lambda *arguments, **options: with_retries(
             lambda _: method(*arguments, **options), self._location
         )
 
 
-def filesystem(location: str) -> tuple[_Patient, str]:
+def filesystem(location: str) -> tuple[RetryingFileSystem, str]:
     """The file system that holds `location`, and the path within it. Listings are never cached."""
     if inside := containers.holding(location, _outer_filesystem):
-        return _Patient(inside[0], location), inside[1]
+        return RetryingFileSystem(inside[0], location), inside[1]
     return _outer_filesystem(location)
 
 
@@ -69,11 +69,11 @@ def unpacked(location: str) -> str:
     return location
 
 
-def _outer_filesystem(location: str) -> tuple[_Patient, str]:
+def _outer_filesystem(location: str) -> tuple[RetryingFileSystem, str]:
     if not is_url(location):
-        return _Patient(_LOCAL, location), location
+        return RetryingFileSystem(_LOCAL, location), location
     # To fsspec "::" always chains file systems. Here it does only before a protocol, and is else a name's.
-    plain = location if re.search(r"::\w+://", location) else location.replace("::", "__")
+    plain = location if re.search(r"::\w+://", location) else location.replace("::", _COLONS)
     try:
         fs, path = fsspec.core.url_to_fs(plain, use_listings_cache=False)
     except (ImportError, ValueError) as error:
@@ -84,7 +84,7 @@ def _outer_filesystem(location: str) -> tuple[_Patient, str]:
         raise InputError(f"{location}: {error}") from None
     except ftplib.Error as error:  # FTP logs in at once
         raise InputError(f"{location}: {error}. {NO_LOGIN}") from None
-    return _Patient(fs, location), path if plain == location else fs._strip_protocol(location)
+    return RetryingFileSystem(fs, location), path.replace(_COLONS, "::")
 
 
 def _kind_on_disk(location: str) -> str:

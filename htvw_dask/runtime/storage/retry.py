@@ -1,18 +1,24 @@
 """Try the storage again after an error that may pass, and say in one line what went wrong if it does not."""
 
 import errno
-import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+from tenacity import RetryError, Retrying, retry_if_exception, stop_before_delay, wait_exponential
 
 from htvw_dask.errors import HtvwError
 from htvw_dask.redaction import redact
+
+T = TypeVar("T")
 
 #: Seconds for which a failing operation is tried again, with pauses that double.
 PATIENCE = 30.0
 FIRST_PAUSE = 0.2
 
-_FULL = errno.ENOSPC, errno.EDQUOT
+_FULL = "no space is left on the disk; free some and run the same command again"
+_TOO_LARGE = "the file is larger than this file system or this process's limits allow"
+_CAUSES = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EFBIG: _TOO_LARGE}
 _LASTING = errno.EROFS, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL
 _ABOUT_THE_PATH = FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError
 #: Their errors are not OSErrors, and some cannot be pickled.
@@ -57,43 +63,48 @@ def _plainly(error: Exception, where: str) -> Exception:
     return refusal
 
 
-def _may_pass(error: Exception) -> bool:
+def _may_pass(error: BaseException) -> bool:
     lasting = isinstance(error, (StorageError, *_ABOUT_THE_PATH)) or getattr(error, "errno", None) in _LASTING
     return is_storage_error(error) and not lasting
 
 
-def patiently(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def _lasting_cause(error: Exception) -> str:
+    """Name a failure of the storage that no waiting mends."""
+    if type(error).__name__ in ("NoCredentialsError", "ParamValidationError"):
+        return " ".join(str(error).split())
+    return _CAUSES.get(getattr(error, "errno", None) or 0, "")
+
+
+def _attempt(call: Callable[[], T], where: str) -> T:
+    """Raise a server's errors as plain ones, without a login in them."""
+    try:
+        return call()
+    except Exception as raised:
+        if cause := _lasting_cause(error := _plainly(raised, where)):
+            raise StorageError(where + cause) from None
+        if isinstance(error, OSError) and (text := redact(str(error))) != str(error) and not _may_pass(error):
+            error = next((kind for kind in _ABOUT_THE_PATH if isinstance(error, kind)), StorageError)(text)
+        if error is raised:
+            del error  # or its traceback would keep every caller's arrays alive, in a cycle
+            raise
+        raise error from None
+
+
+def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """Call a function that is safe to repeat. Its first argument is the location that an error names.
 
     An error that is about the path, such as a missing file, keeps its type.
     """
     where = f"{redact(arguments[0])}: " if arguments and isinstance(arguments[0], str) else ""
-    pause, deadline = FIRST_PAUSE, None
-    while True:
-        try:
-            return function(*arguments, **options)
-        except Exception as raised:
-            if not _may_pass(error := _plainly(raised, where)):
-                if isinstance(error, OSError) and (text := redact(str(error))) != str(error):
-                    error = next((kind for kind in _ABOUT_THE_PATH if isinstance(error, kind)), StorageError)(
-                        text
-                    )
-                if error is raised:
-                    del error  # or its traceback would keep every caller's arrays alive, in a cycle
-                    raise
-                raise error from None
-            deadline = deadline or time.monotonic() + PATIENCE
-            if getattr(error, "errno", None) in _FULL:
-                cause = "no space is left on the disk; free some and run the same command again"
-            elif getattr(error, "errno", None) == errno.EFBIG:
-                cause = "the file is larger than this file system or this process's limits allow"
-            elif type(error).__name__ in ("NoCredentialsError", "ParamValidationError"):
-                cause = " ".join(str(error).split())
-            elif time.monotonic() >= deadline:
-                cause = f"the storage kept failing for {PATIENCE:g} s: {error.__cause__ or error}"
-            else:
-                cause = ""
-            if cause:
-                raise StorageError(where + cause) from None
-        time.sleep(max(min(pause, deadline - time.monotonic()), 0))
-        pause *= 2
+    attempt = partial(_attempt, partial(function, *arguments, **options), where)
+    try:
+        return attempt()  # most calls end here, which costs far less than tenacity's bookkeeping
+    except Exception as error:
+        if not _may_pass(error):
+            raise
+    pauses, limit = wait_exponential(FIRST_PAUSE), stop_before_delay(PATIENCE)
+    try:
+        return Retrying(wait=pauses, stop=limit, retry=retry_if_exception(_may_pass))(attempt)
+    except RetryError as failure:
+        last: Any = failure.last_attempt.exception()
+        raise StorageError(f"{where}the storage kept failing for {PATIENCE:g} s: {last.__cause__ or last}") from None

@@ -19,7 +19,7 @@ from contextlib import ExitStack, suppress
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files
-from htvw_dask.runtime.storage.retry import StorageError, patiently
+from htvw_dask.runtime.storage.retry import StorageError, with_retries
 
 #: Says whether htvw wrote the file at a location.
 Proof = Callable[[str], bool]
@@ -127,14 +127,14 @@ class Draft:
         """Without patience, and without an error: the one that led here is the one to report."""
         with suppress(Exception):
             fs, path = files.filesystem(self.location)
-            fs.impatient.rm_file(path)
+            fs.unwrapped.rm_file(path)
 
 
 def move(source: str, target: str, proof: Proof = has_our_name) -> None:
     """Rename a file. A reader of `target` sees the old file or the new one."""
     require(target, proof)
     if not files.is_url(source):
-        patiently(os.replace, source, target)
+        with_retries(os.replace, source, target)
     elif source != target:
         fs, path = files.filesystem(source)
         fs.cp_file(path, files.filesystem(target)[1])
@@ -182,7 +182,7 @@ def write(
         fs, path = files.filesystem(location)
         fs.pipe_file(path, bytes(data))
     else:
-        patiently(write_pieces, location, [data], proof, durable=durable, like=like)
+        with_retries(write_pieces, location, [data], proof, durable=durable, like=like)
 
 
 def append(draft: str, data: bytes) -> None:

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedArchiveError, PhotoError
 from htvw_dask.runtime.storage import files
-from htvw_dask.runtime.storage.retry import RefusedError, StorageError, patiently
+from htvw_dask.runtime.storage.retry import RefusedError, StorageError, with_retries
 from htvw_dask.sources.images.decoding import depends_on_version, may_be_picture
 from htvw_dask.sources.images.identity import Data, key_of
 
@@ -89,12 +89,12 @@ def size_in(photo_stamp: str) -> int:
     return int(size) if (size := photo_stamp.partition(" ")[0]).isdigit() else 0
 
 
-def _pour(location: str, sink: IO[bytes]) -> None:
+def _stream_file(location: str, sink: IO[bytes]) -> None:
     """Copy a file piece by piece, over whatever an earlier attempt left."""
     fs, path = files.filesystem(location)
     start, n_bytes, judged = b"", 0, False
     sink.truncate(sink.seek(0))
-    with fs.impatient.open(path, "rb", block_size=0, cache_type="none") as stream:
+    with fs.unwrapped.open(path, "rb", block_size=0, cache_type="none") as stream:
         while piece := stream.read(PIECE_BYTES):
             start += piece[: PIECE_BYTES - len(start)]
             n_bytes += len(piece)
@@ -106,7 +106,7 @@ def _pour(location: str, sink: IO[bytes]) -> None:
 
 def read_photo(location: str) -> bytes:
     with _blaming_the_file(location):
-        patiently(_pour, location, sink := io.BytesIO())
+        with_retries(_stream_file, location, sink := io.BytesIO())
     return sink.getvalue()
 
 
@@ -118,7 +118,7 @@ def hash_photo(location: str) -> Hashes:
     """Read a file of any size in little memory."""
     with SpooledTemporaryFile(MAX_HELD_BYTES) as sink:
         with _blaming_the_file(location):
-            patiently(_pour, location, sink)
+            with_retries(_stream_file, location, sink)
         n_bytes, _ = sink.tell(), sink.seek(0)
         if n_bytes <= MAX_HELD_BYTES:
             return hashes_of(sink.read())

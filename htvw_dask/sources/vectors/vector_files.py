@@ -15,7 +15,7 @@ from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.methods.arrays import Array
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files
-from htvw_dask.runtime.storage.retry import is_storage_error, patiently
+from htvw_dask.runtime.storage.retry import is_storage_error, with_retries
 from htvw_dask.sources.paths.finding import locate
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.tables.sheets import PARQUET, read_sheet, text, text_lines
@@ -43,7 +43,7 @@ class VectorFile:
         """(len(rows), n_dims) in the file's own type. A Parquet null is NaN."""
         reader = {".npy": _npy_rows, "Zarr": _zarr_rows, "Parquet": _parquet_rows}[self.format]
         with _reading(self.location, self.format):
-            return np.asarray(patiently(reader, self, rows))
+            return np.asarray(with_retries(reader, self, rows))
 
     def stamp(self) -> list[Any]:
         """Changes whenever the vectors do."""
@@ -198,13 +198,13 @@ def open_vectors(source: str) -> tuple[VectorFile, list[str]]:
     members = [files.join(location, n) for n in inside if n.lower().endswith(PARQUET) and n[0] not in "._"]
     if {"zarr.json", ".zarray", ".zgroup"}.intersection(inside):
         with _reading(location, "Zarr"):
-            file, paths = patiently(_open_zarr, location)
+            file, paths = with_retries(_open_zarr, location)
     elif members or (location.lower().endswith(PARQUET) and not fs.isdir(path)):
         with _reading(location, "Parquet"):
-            file, paths = patiently(_open_parquet, location, members or [location])
+            file, paths = with_retries(_open_parquet, location, members or [location])
     elif location.lower().endswith(".npy") and not fs.isdir(path):
         with _reading(location, ".npy"):
-            file, paths = patiently(_open_npy, location)
+            file, paths = with_retries(_open_npy, location)
     else:
         raise InputError(f"{location}: vectors must be in a .npy file, a Zarr folder, or Parquet files")
     if len(paths) != file.n_rows:
