@@ -1,7 +1,5 @@
 """The `htvw` command. Each command imports what it needs, so that `--help` is instant."""
 
-import atexit
-import gc
 import json
 import shlex
 import signal
@@ -126,20 +124,17 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Learn a collection's concepts and annotate its photos."""
+    from htvw_dask.api.running import Request, run_steps
+
     overrides = [*(overrides or ()), *map(_as_setting, concepts or ())]
+    request = Request(collection, out, config, overrides, labels or (), refit, allow_missing)
     if dry_run:
         from htvw_dask.api.estimate import estimate
-        from htvw_dask.api.preflight import settings_for
-        from htvw_dask.runtime.storage.files import absolute
 
-        settings = settings_for(collection, absolute(out), config, overrides)
-        text = estimate(collection, out, settings, labels or (), workers)
+        text = str(estimate(request, workers))
         print_json({"estimate": text}) if as_json else print(text)
-        return
-    from htvw_dask.api.running import run_steps
-
-    arguments = collection, out, config, overrides or (), labels or (), scheduler, workers
-    summarise(run_steps(*arguments, refit=refit, allow_missing=allow_missing), as_json=as_json)
+    else:
+        summarise(run_steps(request, scheduler, workers), as_json=as_json)
 
 
 @app.command()
@@ -155,9 +150,9 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Repeat a run with its own collection, settings, tables and answers. Only what is new costs time."""
-    from htvw_dask.api import last_job
+    from htvw_dask.api import updating
 
-    result = last_job.update(run, scheduler, workers, collection=collection, allow_missing=allow_missing)
+    result = updating.update(run, scheduler, workers, collection=collection, allow_missing=allow_missing)
     summarise(result, as_json=as_json)
 
 
@@ -174,13 +169,20 @@ def index(
     as_json: AsJson = False,
 ) -> None:
     """Compute the photos' features only. It needs no labels, and takes no folder's name for one."""
-    from htvw_dask.api.running import run_steps
+    from htvw_dask.api.running import Request, run_steps
 
-    arguments = collection, out, config, overrides or (), (), scheduler, workers
-    result = run_steps(
-        *arguments, refit=refit, allow_missing=allow_missing, index_only=True, folders_are_labels=False
+    request = Request(
+        collection,
+        out,
+        config,
+        overrides or (),
+        (),
+        refit,
+        allow_missing,
+        index_only=True,
+        folders_are_labels=False,
     )
-    summarise(result, as_json=as_json)
+    summarise(run_steps(request, scheduler, workers), as_json=as_json)
 
 
 @app.command()

@@ -10,8 +10,6 @@ ARCHIVED = "it is in archive storage, such as Glacier; restore it first"
 REFUSED = "the storage refuses access to it"
 #: How the reasons for skipping a photo begin that hold for one run only. Stores keep them word for word.
 PASSING = CRASHED, HUNG, SHORT_OF_MEMORY, ARCHIVED, REFUSED
-#: So began the reasons that the first release gave for some pictures that can now be read.
-OUTDATED = "the picture is truncated or damaged ("
 
 
 class HtvwError(Exception):
@@ -38,7 +36,7 @@ class InputError(HtvwError, ValueError):
     """
 
 
-class DamagedArchiveError(InputError):
+class DamagedContainerError(InputError):
     """A zip or tar, or one file in it, cannot be unpacked."""
 
 

@@ -18,9 +18,8 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array, dense
 from htvw_dask.methods.statistics.metrics import class_accuracy, mean_average_precision
 from htvw_dask.publish.exports.tables import read_annotations, read_scores
-from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.sources.labels import label_matrix
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import label_matrix
 
 
 def vectors_of(run: OpenedRun, names: Sequence[str]) -> pd.DataFrame:
@@ -33,7 +32,7 @@ def vectors_of(run: OpenedRun, names: Sequence[str]) -> pd.DataFrame:
 
 def principal_vectors(folder: str) -> pd.DataFrame:
     """Give all visual features of a run, by path, on their first 256 principal axes."""
-    run = OpenedRun.from_store(folder, Journal(quiet=True))
+    run = OpenedRun.from_store(folder)
     vectors = vectors_of(run, [name for name in run.settings.features if not run.settings.needs_tags(name)])
     return pd.DataFrame(PCA(256, random_state=0).fit_transform(vectors.to_numpy()), vectors.index)
 
@@ -67,7 +66,7 @@ def main() -> None:
     parser.add_argument("--feature", default="meaning")
     arguments = parser.parse_args()
     run, rows = (
-        OpenedRun.from_store(arguments.run, Journal(quiet=True)),
+        OpenedRun.from_store(arguments.run),
         read_collection(arguments.truth).rows,
     )
     rows = [row for row in rows if row.split == "test"] or rows

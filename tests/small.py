@@ -14,7 +14,6 @@ DESCRIPTOR = {"bins": [4, 8], "step": 8}
 SMALL = {
     "images": {"size": 96},
     "sample": {"descriptors": 4000},
-    "resources": {"descriptors": "all"},
     "features": {
         "fisher": {"descriptor": DESCRIPTOR, "encoder": "fisher", "words": 8, "pca": 16, "position": True},
         "words": {

@@ -27,7 +27,7 @@ from htvw_dask.sources.rows import Row
 def model_key(description: ModelDescription, precision: float | None) -> str:
     """Name what decides a photo's result. A run that saves the same model again keeps the key."""
     heads = [files.join(description.folder, "heads", str(n)) for n in range(description.n_heads)]
-    content = [store.content_key(head) for head in heads]
+    content = [(store.read(head), store.read_meta(head)) for head in heads]
     return store.fingerprint(content, description.concepts, description.settings.labels.exclusive, precision)
 
 

@@ -12,8 +12,9 @@ from htvw_dask.runtime.settings.loading import Overrides, load_table_settings
 from htvw_dask.runtime.settings.schema import Labels, TableSettings
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.outputs import OutputFolder
+from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_after_run
-from htvw_dask.sources.rows import concepts_of, fold, label_matrix
+from htvw_dask.sources.rows import fold
 
 
 def _key(path: str) -> str:

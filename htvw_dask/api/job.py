@@ -1,45 +1,66 @@
-"""The job that last filled a run folder. `update` repeats it, and other commands start from its settings."""
+"""A job from start to end: check the inputs, claim the folder, index, learn and publish."""
 
-from contextlib import suppress
-from typing import Any, NamedTuple
+import os
+from collections import Counter
+from dataclasses import replace
 
-from htvw_dask.index.run import latest
-from htvw_dask.learn.description import check_format
-from htvw_dask.runtime.settings.loading import Config
-from htvw_dask.runtime.storage import files
+from htvw_dask.api.last_job import Job
+from htvw_dask.api.preflight import Inputs, read_inputs, settings_for
+from htvw_dask.api.request import Request
+from htvw_dask.api.upkeep import drop_unused
+from htvw_dask.index.features.user_vectors import reads_photos
+from htvw_dask.index.repair import repairing
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.index.step import index
+from htvw_dask.learn.answered import with_answers
+from htvw_dask.publish.result import Result
+from htvw_dask.publish.step import learn_and_publish, unchanged_result
+from htvw_dask.runtime.cache import SCRATCH
+from htvw_dask.runtime.execution.cluster import open_cluster
+from htvw_dask.runtime.execution.local_workers import LocalWorkers
+from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.storage import files, writing
+from htvw_dask.runtime.storage.claim import Claim, claimed
+from htvw_dask.sources.answers.log import AnswerLog
+from htvw_dask.sources.answers.replay import Answers
 
-
-class Job(NamedTuple):
-    collection: str
-    settings: dict[str, Any]
-    tables: list[str]
-    #: Where it was started. Settings may name files from there.
-    directory: str
-    index_only: bool
-
-
-def last_job(run: str) -> Job | None:
-    """Read the job from the store or, if that is gone, from run.json. None for a new folder."""
-    if note := latest(run, "job"):
-        return Job(**note)
-    location = files.join(run, "run.json")
-    try:
-        description = files.read_json(location)
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        return None
-    check_format(description, location)
-    with suppress(KeyError, TypeError):
-        return Job(description["collection"], description["settings"], [], "", index_only=False)
-    return None
+#: The workers must find a few of so many photos, spread over the collection.
+MAX_PROBED = 10_000
 
 
-def own_settings(run: str, *, index_only: bool = False) -> Config | None:
-    """Return the settings that a run folder keeps when no others are given. None for a new folder.
+def _index_summary(run: OpenedRun) -> Result:
+    rows, reasons = run.index.listed()
+    skipped = Counter(filter(None, reasons))
+    for reason, count in skipped.most_common(5):
+        run.journal.notice(f"skipped {count}, such as {rows[reasons.index(reason)].path}: {reason}")
+    return Result(run.folder, [], len(rows) - skipped.total(), skipped.total(), run.journal.notices)
 
-    `htvw index` turns the folders' labels off by itself, so that does not bind a later `htvw run`.
-    """
-    if (job := last_job(run)) is None:
-        return None
-    if job.index_only and not index_only and job.settings["labels"]["from"] == "none":
-        return job.settings | {"labels": job.settings["labels"] | {"from": "folders"}}
-    return job.settings
+
+def _steps(run: OpenedRun, request: Request, inputs: Inputs, claim: Claim) -> Result:
+    collection, checks = files.absolute(request.collection), [*inputs.checks, *request.checks]
+    index(run, collection, inputs.rows, checks=checks, relabel=inputs.relabel, refit=request.refit)
+    if request.index_only:
+        return _index_summary(run)
+    run = with_answers(run, Answers.replay(AnswerLog(run.folder)))
+    return (request.only_if_changed and unchanged_result(run)) or learn_and_publish(run, claim)
+
+
+def carry_out(
+    request: Request, scheduler: str | LocalWorkers | None, workers: int | None, journal: Journal
+) -> Result:
+    settings, out = settings_for(request), files.absolute(request.out)
+    inputs, tables = read_inputs(request, settings, journal), list(map(files.absolute, request.tables))
+    job = Job(files.absolute(request.collection), settings.as_json(), tables, os.getcwd(), request.index_only)
+    with claimed(out, journal.notice) as claim, open_cluster(scheduler, workers, journal) as runner:
+        probed = inputs.rows[:: len(inputs.rows) // MAX_PROBED + 1]
+        runner.require(
+            photos=list(probed.locations()) if reads_photos(settings) else [], claim=claim.location
+        )
+        run = OpenedRun.of(out, settings, runner)
+        result = repairing(run.cache, claim, lambda: _steps(run, request, inputs, claim))
+        run.cache.note("job", job._asdict())
+        for folder in (*(files.join(run.cache.root, kind) for kind in SCRATCH), run.cache.started):
+            writing.remove_below(folder)
+        if request.refit:
+            drop_unused(claim)
+        return replace(result, left_out=inputs.left_out)

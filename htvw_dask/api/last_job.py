@@ -1,101 +1,45 @@
-"""The job that last filled a run folder, which `update` repeats."""
+"""The job that last filled a run folder. `update` repeats it, and other commands start from its settings."""
 
-import os
-from collections.abc import Sequence
-from contextlib import chdir
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from htvw_dask.api.job import Job, last_job
-from htvw_dask.api.running import run_steps
-from htvw_dask.errors import InputError
-from htvw_dask.index.run import OpenedRun, latest
-from htvw_dask.index.step import Check
-from htvw_dask.methods.packed import hashes_of
-from htvw_dask.publish.exports.tables import read_origins
-from htvw_dask.publish.result import Result
-from htvw_dask.runtime.execution.progress import Journal
-from htvw_dask.runtime.storage import files, store
-from htvw_dask.sources.answers.log import AnswerLog
-from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.table import RowTable
+from htvw_dask.learn.description import check_format
+from htvw_dask.runtime.cache import latest
+from htvw_dask.runtime.settings.loading import Config
+from htvw_dask.runtime.storage import files
 
 
-def _required_job(run: str) -> Job:
-    if job := last_job(run):
-        return job
-    raise InputError(f"{run} holds no run; make one with `htvw index` or `htvw run`")
+class Job(NamedTuple):
+    collection: str
+    settings: dict[str, Any]
+    tables: list[str]
+    #: Where it was started. Settings may name files from there.
+    directory: str
+    index_only: bool
 
 
-def _moved(job: Job, collection: str) -> Job:
-    """The tables and vectors that lay in the collection's folder, or beside its table, may have moved too."""
-    is_folder = files.is_folder(collection)
-    old, new = (f"{at if is_folder else at.rpartition('/')[0]}/" for at in (job.collection, collection))
-
-    def follow(name: str) -> str:
-        place = name if files.is_url(name) else files.absolute(os.path.join(job.directory, name))
-        return new + place.removeprefix(old) if place.startswith(old) and not files.exists(place) else name
-
-    features = {
-        name: recipe | {"file": follow(recipe["file"])} if "file" in recipe else recipe
-        for name, recipe in job.settings["features"].items()
-    }
-    settings = job.settings | {"features": features}
-    return job._replace(collection=collection, tables=list(map(follow, job.tables)), settings=settings)
+def last_job(run: str) -> Job | None:
+    """Read the job from the store or, if that is gone, from run.json. None for a new folder."""
+    if note := latest(run, "job"):
+        return Job(**note)
+    location = files.join(run, "run.json")
+    try:
+        description = files.read_json(location)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    check_format(description, location)
+    with suppress(KeyError, TypeError):
+        return Job(description["collection"], description["settings"], [], "", index_only=False)
+    return None
 
 
-def _is_the_same(run: str, collection: str) -> Check:
-    """Make a check that a collection has most of the file names of a run's, so that a slip costs nothing."""
-    names = hashes_of(OpenedRun.from_store(run, Journal(quiet=True)).index.listed()[0].names)
+def own_settings(run: str, *, index_only: bool = False) -> Config | None:
+    """Return the settings that a run folder keeps when no others are given. None for a new folder.
 
-    def check(rows: RowTable, _: Sequence[str]) -> None:
-        if 2 * (n_found := np.isin(names, hashes_of(rows.names)).sum()) < len(names):
-            raise InputError(
-                f"--collection: {collection} has only {n_found:,} of the run's {len(names):,} file names; "
-                "if it is the right place, add --allow-missing"
-            )
-
-    return check
-
-
-def update(
-    run: str,
-    scheduler: str | None,
-    workers: int | None,
-    *,
-    collection: str | None = None,
-    allow_missing: bool,
-) -> Result:
-    """Repeat a run's last job. After `htvw index`, it also learns once a review has given examples."""
-    job, checks = _required_job(run := files.absolute(run)), []
-    if collection:
-        job = _moved(job, files.absolute(collection))
-    ensure_index(run, job)
-    if collection and not allow_missing:
-        checks = [_is_the_same(run, collection)]
-    answers = Answers.replay(AnswerLog(run))
-    has_learned = answers.teach or (answers.key and files.exists(files.join(run, "run.json")))
-    arguments = job.collection, run, job.settings, (), job.tables, scheduler, workers
-    with chdir(job.directory if os.path.isdir(job.directory) else os.curdir):
-        return run_steps(
-            *arguments,
-            allow_missing=allow_missing,
-            index_only=job.index_only and not has_learned,
-            checks=checks,
-        )
-
-
-def ensure_index(run: str, job: Job | None = None) -> None:
-    """Format 1 kept no list of its photos, so that is made from the collection. All else is reused."""
-    if latest(run, "index"):
-        return
-    job = job or _required_job(run)
-    run_steps(job.collection, run, job.settings, (), (), "threads", None, quiet=True, index_only=True)
-    given = {path: set(labels) for path, (_, labels) in read_origins(run).items()}
-    rows = OpenedRun.from_store(run, Journal(quiet=True)).index.rows
-    store.drop(files.join(run, "store", "latest", store.fingerprint("job")))
-    if any(given.get(row.path, row.positives) != row.positives for row in rows if row.split != "test"):
-        store.drop(files.join(run, "store", "latest", store.fingerprint("index")))
-        raise InputError(
-            f"{run} has labels that its collection has not; run `htvw run` once more with its --labels tables"
-        )
+    `htvw index` turns the folders' labels off by itself, so that does not bind a later `htvw run`.
+    """
+    if (job := last_job(run)) is None:
+        return None
+    if job.index_only and not index_only and job.settings["labels"]["from"] == "none":
+        return job.settings | {"labels": job.settings["labels"] | {"from": "folders"}}
+    return job.settings

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
-from htvw_dask.api.job import own_settings
+from htvw_dask.api.last_job import own_settings
+from htvw_dask.api.request import Request
 from htvw_dask.errors import InputError
 from htvw_dask.index.backbones import network
 from htvw_dask.index.features.base import check_features, wanted_models
@@ -20,18 +21,19 @@ from htvw_dask.learn.description import check_format
 from htvw_dask.learn.train.labels import check_labelled, trainable
 from htvw_dask.publish.exports.tables import earlier_photos
 from htvw_dask.runtime.execution.progress import Journal
-from htvw_dask.runtime.settings.loading import Config, Overrides, load_settings, preset_for
+from htvw_dask.runtime.settings.loading import load_settings, preset_for
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.outputs import RUN_FILES, OutputFolder
 from htvw_dask.runtime.storage.writing import check_folder, in_the_way
 from htvw_dask.sources.answers.judgements import Hashes, apply_judgements, name_pictures
 from htvw_dask.sources.answers.log import AnswerLog
+from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.paths.listing import is_photo, list_files
 from htvw_dask.sources.reading import is_listed, read_collection
-from htvw_dask.sources.rows import Collection, concepts_of, fold, names_in
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.rows import Collection, fold, names_in
+from htvw_dask.sources.table import PhotoTable
 
 
 def check_run_folder(out: str) -> OutputFolder:
@@ -46,15 +48,18 @@ def check_run_folder(out: str) -> OutputFolder:
     return folder
 
 
-def settings_for(
-    collection: str, out: str, config: Config | None, overrides: Overrides, *, folders_are_labels: bool = True
-) -> Settings:
+def settings_for(request: Request) -> Settings:
     """Lay the overrides over `config`, or else over the run folder's own settings, or a preset."""
-    check_folder(out)
+    check_folder(out := files.absolute(request.out))
+    config, overrides, folders_are_labels = request.config, request.overrides, request.folders_are_labels
     if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
         return load_settings(own, overrides)
     settings = load_settings(preset_for(overrides) if config is None else config, overrides)
-    if folders_are_labels or settings.labels.source != "folders" or not is_listed(files.absolute(collection)):
+    if (
+        folders_are_labels
+        or settings.labels.source != "folders"
+        or not is_listed(files.absolute(request.collection))
+    ):
         return settings
     return settings.model_copy(update={"labels": settings.labels.model_copy(update={"source": "none"})})
 
@@ -73,12 +78,12 @@ def _check_nothing_hidden(collection: str, folder: OutputFolder, journal: Journa
         journal.notice(f"the run folder holds {photos}; they are left out")
 
 
-def _with_new_concepts(rows: RowTable, names: Mapping[str, str]) -> RowTable:
+def _with_new_concepts(rows: PhotoTable, names: Mapping[str, str]) -> PhotoTable:
     """Whoever labelled the collection did not think of a concept that it never names, so that is unknown."""
     if not names:
         return rows
     new = {}
-    for is_test, stated in (True, rows.stated), (False, rows.stated[~rows.is_test]):
+    for is_test, stated in (True, rows), (False, rows[~rows.is_test]):
         known = set(map(fold, concepts_of(stated)))
         new[is_test] = frozenset(name for name in names if fold(name) not in known)
     return rows.restated(
@@ -90,44 +95,38 @@ def _judged(
     found: Collection, tables: Sequence[str], settings: Settings, hashes: Hashes | None
 ) -> Collection:
     found = apply_judgements(found, tables, exclusive=settings.labels.exclusive, hashes=hashes)
-    return replace(found, rows=_with_new_concepts(RowTable.of(found.rows), settings.descriptions))
+    return replace(found, rows=_with_new_concepts(PhotoTable.of(found.rows), settings.descriptions))
 
 
-def _noticed(found: Collection, journal: Journal) -> RowTable:
+def _noticed(found: Collection, journal: Journal) -> PhotoTable:
     for text in found.notices:
         journal.notice(text)
-    return RowTable.of(found.rows)
+    return PhotoTable.of(found.rows)
 
 
 class Inputs(NamedTuple):
-    collection: Collection
+    rows: PhotoTable
+    #: A line for each reason why files have no row.
+    left_out: list[str]
     #: What must hold once the photos are read.
     checks: list[Check]
     #: Gives the rows again, if judgements have waited for the photos' hashes.
     relabel: Relabel | None
 
 
-def read_inputs(
-    collection: str,
-    tables: Sequence[str],
-    out: str,
-    settings: Settings,
-    journal: Journal,
-    *,
-    allow_missing: bool = False,
-    index_only: bool = False,
-) -> Inputs:
+def read_inputs(request: Request, settings: Settings, journal: Journal) -> Inputs:
     check_features(settings)
     for name in settings.descriptions:
         require_words(settings, f"the concept {name!r} from words")
         if names_in(name) != {name}:
             raise InputError(f"a concept's name has no ; or |, and no stray spaces, got {name!r}")
-    source, folder = files.absolute(collection), check_run_folder(out)
+    source, out, tables = files.absolute(request.collection), files.absolute(request.out), request.tables
+    folder = check_run_folder(out)
     _check_nothing_hidden(source, folder, journal)
-    earlier = EarlierPhotos() if allow_missing else earlier_photos(folder, source)
+    earlier = EarlierPhotos() if request.allow_missing else earlier_photos(folder, source)
     with earlier.expecting(source):
         found = read_collection(
-            collection,
+            request.collection,
             labels_from=settings.labels.source,
             tags_from=settings.tags.source,
             keywords=settings.labels.keywords,
@@ -138,17 +137,19 @@ def read_inputs(
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
     by_picture = name_pictures(tables)
-    needs_labels = not (index_only or settings.descriptions or by_picture or AnswerLog(out).in_force())
+    needs_labels = not (
+        request.index_only or settings.descriptions or by_picture or AnswerLog(out).in_force()
+    )
     judged = partial(_judged, found, tables, settings)
-    rows = RowTable.of((found := judged(None)).rows)
-    training_rows = rows.stated[~rows.is_test]
-    if found.why_no_labels and needs_labels and not any(row.positives for row in training_rows):
+    rows = PhotoTable.of((found := judged(None)).rows)
+    training_rows = rows[~rows.is_test]
+    if found.why_no_labels and needs_labels and not training_rows.where(lambda row: row.positives).any():
         raise InputError(found.why_no_labels)
     journal.tell(found.summary)
     _noticed(found, journal)
     if needs_labels:
         trainable(training_rows, settings)
-    if all(map(settings.needs_tags, settings.features)) and not any(rows.tags[~rows.is_test]):
+    if all(map(settings.needs_tags, settings.features)) and not any(training_rows.texts("tags")):
         used = ", ".join(name for name, recipe in settings.features.items() if recipe.weight)
         raise InputError(f"nothing can be trained: the features {used} need tags, and no photo has any")
     for name, feature in settings.features_of(UserVectors).items():
@@ -156,4 +157,9 @@ def read_inputs(
     for wanted in dict.fromkeys(wanted_models(settings).values()):
         network.pin(wanted)
     checks: list[Check] = [earlier.check, check_labelled] if needs_labels else [earlier.check]
-    return Inputs(found, checks, (lambda hashes: _noticed(judged(hashes), journal)) if by_picture else None)
+    return Inputs(
+        rows,
+        found.left_out,
+        checks,
+        (lambda hashes: _noticed(judged(hashes), journal)) if by_picture else None,
+    )

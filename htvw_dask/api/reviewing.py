@@ -2,7 +2,7 @@
 
 import os
 
-from htvw_dask.api.last_job import ensure_index
+from htvw_dask.api.updating import ensure_index
 from htvw_dask.review.session import Review
 from htvw_dask.runtime.storage import files
 

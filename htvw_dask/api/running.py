@@ -1,21 +1,16 @@
 """`run` and `index`: from a collection to a run folder. Slow imports wait until the workers begin theirs."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from htvw_dask.api.request import Request
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.runners import reserve
 from htvw_dask.runtime.settings.loading import Config, Overrides
 
 if TYPE_CHECKING:
-    from htvw_dask.index.step import Check
     from htvw_dask.publish.result import Result
-
-#: The workers must find a few of so many photos, spread over the collection.
-MAX_PROBED = 10_000
 
 
 def run(
@@ -67,80 +62,14 @@ def run(
     ['cat', 'dog']
     """
     tables = [os.fspath(table) for table in ([labels] if isinstance(labels, str | os.PathLike) else labels)]
-    options: dict[str, Any] = {"refit": refit, "allow_missing": allow_missing, "quiet": quiet}
-    return run_steps(os.fspath(collection), out, config, overrides, tables, scheduler, workers, **options)
+    request = Request(os.fspath(collection), os.fspath(out), config, overrides, tables, refit, allow_missing)
+    return run_steps(request, scheduler, workers, quiet=quiet)
 
 
 def run_steps(
-    collection: str,
-    out: str | os.PathLike[str],
-    config: Config | None,
-    overrides: Overrides,
-    tables: Sequence[str],
-    scheduler: str | None,
-    workers: int | None,
-    *,
-    refit: bool = False,
-    allow_missing: bool = False,
-    quiet: bool = False,
-    index_only: bool = False,
-    folders_are_labels: bool = True,
-    checks: Sequence["Check"] = (),
+    request: Request, scheduler: str | None, workers: int | None, *, quiet: bool = False
 ) -> "Result":
-    journal = Journal(quiet=quiet)
     with reserve(scheduler, workers, "htvw_dask.publish.step") as reserved:
-        from htvw_dask.api.job import Job
-        from htvw_dask.api.preflight import read_inputs, settings_for
-        from htvw_dask.api.upkeep import drop_unused
-        from htvw_dask.index.features.user_vectors import reads_photos
-        from htvw_dask.index.repair import repairing
-        from htvw_dask.index.run import SCRATCH, OpenedRun
-        from htvw_dask.index.step import index
-        from htvw_dask.learn.answered import with_answers
-        from htvw_dask.publish.result import Result
-        from htvw_dask.publish.step import learn_and_publish
-        from htvw_dask.runtime.execution.cluster import open_cluster
-        from htvw_dask.runtime.storage import files, writing
-        from htvw_dask.runtime.storage.claim import claimed
-        from htvw_dask.sources.answers.log import AnswerLog
-        from htvw_dask.sources.answers.replay import Answers
-        from htvw_dask.sources.table import RowTable
+        from htvw_dask.api.job import carry_out
 
-        out = files.absolute(out)
-        settings = settings_for(collection, out, config, overrides, folders_are_labels=folders_are_labels)
-        found, own_checks, relabel = read_inputs(
-            collection, tables, out, settings, journal, allow_missing=allow_missing, index_only=index_only
-        )
-        rows, places = RowTable.of(found.rows), list(map(files.absolute, tables))
-        job = Job(files.absolute(collection), settings.as_json(), places, os.getcwd(), index_only)
-        with claimed(out, journal.notice) as claim, open_cluster(reserved, workers, journal) as runner:
-            some = slice(None, None, len(rows) // MAX_PROBED + 1)
-            photos = list(rows.locations(some)) if reads_photos(settings) else []
-            runner.require(photos=photos, claim=claim.location)
-            opened = OpenedRun(out, settings, journal, runner)
-
-            def steps() -> Result:
-                index(
-                    opened,
-                    files.absolute(collection),
-                    rows,
-                    checks=[*own_checks, *checks],
-                    relabel=relabel,
-                    refit=refit,
-                )
-                if not index_only:
-                    return learn_and_publish(with_answers(opened, Answers.replay(AnswerLog(out))), claim)
-                skipped = Counter(filter(None, opened.index.listed()[1]))
-                for reason, count in skipped.most_common(5):
-                    example = rows[opened.index.items.reasons.index(reason)].path
-                    journal.notice(f"skipped {count}, such as {example}: {reason}")
-                return Result(out, [], len(rows) - skipped.total(), skipped.total(), journal.notices)
-
-            result = repairing(opened, claim, steps)
-            opened.note("job", job._asdict())
-            for kind in SCRATCH:
-                writing.remove_below(files.join(opened.root, kind))
-            writing.remove_below(opened.started)
-            if refit:
-                drop_unused(claim)
-            return replace(result, left_out=found.left_out)
+        return carry_out(request, reserved, workers, Journal(quiet=quiet))

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htvw_dask.api.last_job import ensure_index
 from htvw_dask.api.similarity import Match
+from htvw_dask.api.updating import ensure_index
 from htvw_dask.errors import InputError
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.learning.prompts import count_good
 from htvw_dask.review.text_search import Matcher
-from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.storage import files
 
 
@@ -46,7 +45,7 @@ def search(run: str | os.PathLike[str], text: str, *, top: int = 10) -> Found:
     if top < 1:
         raise InputError(f"--top: must be at least 1, got {top}")
     ensure_index(run := files.absolute(run))
-    index = (opened := OpenedRun.from_store(run, Journal(quiet=True))).index
+    index = (opened := OpenedRun.from_store(run)).index
     rows = index.scored_rows()
     matches = Matcher(opened, hold=False).to(text)[index.items.of_row[rows]]
     best = np.argsort(-matches, kind="stable")[:top]

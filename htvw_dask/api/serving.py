@@ -10,9 +10,9 @@ import pandas as pd
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.index.backbones.network import load
 from htvw_dask.index.features.user_vectors import UserVectors
-from htvw_dask.index.run import ranges_of
 from htvw_dask.learn.description import read_description
 from htvw_dask.learn.model import PHOTOS_AT_ONCE, Model, networks_now
+from htvw_dask.methods.arrays import ranges_of
 from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
 from htvw_dask.publish.exports.labels import predicted_labels
 from htvw_dask.runtime.storage import files

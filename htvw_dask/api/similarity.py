@@ -1,24 +1,21 @@
 """`similar`: the photos of a run's collection that look most like one example.
 
-The similarity is the weighted mean, over the features other than tags, of the cosine between two photos'
-vectors. A photo of the collection is compared by its stored vectors, and any other is encoded by the model.
+A photo of the collection is compared by its stored vectors, and any other is encoded by the model.
 """
 
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from htvw_dask.errors import DamagedError, InputError, PhotoError
 from htvw_dask.index.features.base import PixelFeature
+from htvw_dask.index.similarity import Similarity
 from htvw_dask.learn.description import ModelDescription, read_description
 from htvw_dask.learn.model import cached_model
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.graph.projection import Projection
 from htvw_dask.publish.exports.tables import read_origins
 from htvw_dask.runtime.storage import files, store
-from htvw_dask.runtime.storage.matrix import Matrix
 from htvw_dask.runtime.storage.outputs import OutputFolder
 from htvw_dask.sources.images.photos import read_photo, stamp
 
@@ -26,26 +23,6 @@ from htvw_dask.sources.images.photos import read_photo, stamp
 class Match(NamedTuple):
     path: str  # as in scores.csv
     similarity: float  # 1 for a copy
-
-
-def _similarities(root: str, features: Mapping[str, Any], example: Mapping[str, Array] | int) -> Array:
-    """(n_items,), from one stored block at a time. `example` is a photo's vectors, or an item."""
-    total, weights = np.zeros(1), 0.0
-    for name, feature in features.items():
-        matrix = Matrix.from_json(root, feature["matrix"])
-        query = matrix.take(np.array([example]))[0] if isinstance(example, int) else example.get(name)
-        if query is None or not query.any():
-            continue
-        if feature["projection"] and not isinstance(example, int):
-            projection = Projection.from_arrays(store.read(files.join(root, feature["projection"])))
-            query = projection.apply(query[None])[0]
-        cosines = np.empty(matrix.n_rows)
-        for at, piece in matrix.pieces(np.arange(matrix.n_rows)):
-            cosines[at] = piece @ query
-        total, weights = total + feature["weight"] * cosines, weights + feature["weight"]
-    if not weights:
-        raise PhotoError("nothing to go on: it is blank, very faint or too small")
-    return np.clip(total / weights, -1, 1)
 
 
 def _encode(description: ModelDescription, location: str) -> dict[str, Array]:
@@ -95,13 +72,18 @@ def similar(run: str | os.PathLike[str], photo: str | os.PathLike[str], *, top: 
         location = origins[photo][0]
     is_example = np.array([place == location for place, _ in origins.values()])
     try:
-        features, items = store.read_meta(index)["features"], store.read(index)["items"]
-        if not features:
+        similarity, items = (
+            Similarity.from_json(root, store.read_meta(index)["features"]),
+            store.read(index)["items"],
+        )
+        if all(map(description.settings.needs_tags, similarity.spaces)):
             raise InputError(f"{run} was made from tags alone, and `similar` needs a visual feature")
         if len(items) != len(origins):
             raise DamagedError(index, "it does not match origins.csv")
-        example = int(items[is_example][0]) if is_example.any() else _encode(description, location)
-        scores = _similarities(root, features, example)[items]
+        if is_example.any():
+            scores = similarity.to_items(items[is_example][:1])[items]
+        else:
+            scores = similarity.to_photo(_encode(description, location))[items]
     except PhotoError as error:
         raise InputError(f"{photo}: {error}") from error
     except DamagedError as error:

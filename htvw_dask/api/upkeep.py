@@ -10,8 +10,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from htvw_dask.errors import InputError
-from htvw_dask.index.run import FOLDERS, latest
 from htvw_dask.learn.description import check_format, idle_models
+from htvw_dask.runtime.cache import FOLDERS, latest
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.storage import files, store, writing
 from htvw_dask.runtime.storage.claim import Claim, claimed, claims

@@ -22,6 +22,7 @@ from htvw_dask.sources.images.decoding import Loaded, decode
 T = TypeVar("T")
 
 AHEAD_BYTES = 2**19
+NOTHING_TO_GO_ON = "nothing to go on: it is blank, very faint or too small, and has no tags"
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,10 @@ def decodings_of(images: Images, describers: Iterable[Describer]) -> list[Images
 def decode_each(data: bytes, decodings: Iterable[Images]) -> Decoded:
     """Raises PhotoError."""
     loaded: Loaded = {}
-    return {decoding: decode(data, **decoding.model_dump(), loaded=loaded) for decoding in decodings}
+    return {
+        decoding: decode(data, **decoding.model_dump(), version=decoding.decoder, loaded=loaded)
+        for decoding in decodings
+    }
 
 
 def decoded_or_reason(photo: bytes | Decoded | str, decodings: Iterable[Images]) -> Decoded | str:

@@ -5,20 +5,24 @@ Items that are no nodes of their graph get their coordinates by Nyström's exten
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from htvw_dask.index.graph import StoredGraph, capped
-from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.methods.graph.cells import Cells
 from htvw_dask.methods.graph.eigenmaps import EdgeRule, Eigenmap, coordinates, fit_eigenmap
 from htvw_dask.methods.graph.neighbours import unpack
 from htvw_dask.methods.learning.inputs import Term
+from htvw_dask.methods.simd.half import from_half
+from htvw_dask.runtime.cache import Cache, MatrixPlan
 from htvw_dask.runtime.settings.schema import GraphSettings
 from htvw_dask.runtime.storage import files, store
-from htvw_dask.runtime.storage.matrix import Views, write_block
+from htvw_dask.runtime.storage.matrix import Views
 
-EXTENDED_A_TASK = 32_000
+#: What the extension holds for a row, beside its point and its coordinates.
+EXTENSION_BYTES = 4096
 
 
 @dataclass
@@ -37,31 +41,21 @@ def _solve(url: str, graph: StoredGraph, k: int, n_dims: int, rule: EdgeRule, se
     store.write(url, eigenmap.arrays(), {"n_components": len(sizes), "components": sizes[:10].tolist()})
 
 
-def _place(url: str, rows: range, graph: StoredGraph, solved: str, settings: GraphSettings) -> None:
-    """From nodes to items; those without the feature get zeros."""
+def _place(graph: StoredGraph, solved: str, settings: GraphSettings, rows: Array) -> Array:
+    """Give items their node's coordinates, or else Nyström's. Those without the feature get zeros."""
     eigenmap = Eigenmap.from_arrays(EdgeRule(settings.weights, settings.symmetry), store.read(solved))
-    present = np.flatnonzero(graph.points.present[rows.start : rows.stop])
-    first = int(graph.points.present[: rows.start].sum())
-    solved_rows = eigenmap.vectors[first : first + len(present)]
-    block = np.zeros((len(rows), len(eigenmap.values)), np.float32)
-    block[present[: len(solved_rows)]] = solved_rows
-    if (outside := present[len(solved_rows) :]).size:
-        nodes = (
-            Cells.from_arrays(store.read(graph.cells)) if graph.cells else graph.points.take(graph.nodes())
-        )
-        block[outside] = eigenmap.extend(graph.points.take(rows.start + outside), nodes)
-    write_block(url, coordinates(block, eigenmap.values, settings.scaling))
+    ids, first_nodes = np.unique(graph.node_ids(), return_index=True)
+    places = places_in(ids, graph.points.ids()[rows])
+    block = eigenmap.vectors[first_nodes[places]] * (places >= 0)[:, None]
+    if (outside := (places < 0) & graph.points.present[rows]).any():
+        nodes = Cells.from_arrays(store.read(graph.cells)) if graph.cells else from_half(graph.node_points())
+        block[outside] = eigenmap.extend(graph.points.take(rows[outside]), nodes)
+    return coordinates(block, eigenmap.values, settings.scaling)
 
 
-def _ranges(run: OpenedRun, graph: StoredGraph, n_dims: int) -> list[range]:
-    n_rows = graph.points.n_rows
-    if graph.n_outside:
-        return run.ranges(n_rows, 12 * n_dims + 8 * graph.points.n_dims, max(2, n_rows // EXTENDED_A_TASK))
-    return run.ranges(n_rows, 8 * n_dims, 1)
-
-
-def embed(run: OpenedRun, features: Views, graphs: Mapping[str, StoredGraph]) -> Embedding:
-    settings, seed = run.settings.graph, run.settings.seed
+def embed(
+    cache: Cache, settings: GraphSettings, seed: int, features: Views, graphs: Mapping[str, StoredGraph]
+) -> Embedding:
     rule = EdgeRule(settings.weights, settings.symmetry)
     result = Embedding()
     calls, owners = [], []
@@ -70,27 +64,32 @@ def embed(run: OpenedRun, features: Views, graphs: Mapping[str, StoredGraph]) ->
         n_nodes = min(graph.n_nodes for graph in by_view)
         ks, dims = capped(settings.neighbours, n_nodes), capped(settings.dimensions, n_nodes)
         if ks[-1] < max(settings.neighbours) or dims[-1] < max(settings.dimensions):
-            run.journal.notice(
+            cache.journal.notice(
                 f"a graph of {n_nodes} photos is capped at {ks[-1]} neighbours and {dims[-1]} dimensions"
             )
         result.candidates[name] = [Term(name, k, n_dims) for k in ks for n_dims in dims]
         for k in ks:
             for graph in by_view:
-                lists = graph.name if graph.cells or graph.n_outside else graph.points.fingerprint
-                url = run.url("eigenmaps", lists, k, dims[-1], rule.weights, rule.symmetry)
+                lists = cache.name(graph.cells or graph.nodes)
+                url = cache.url("eigenmaps", lists, k, dims[-1], rule.weights, rule.symmetry)
                 calls.append((url, graph, k, dims[-1], rule, seed))
                 owners.append(Term(name, k).source)
 
-    metas = run.ensure(_solve, calls)
+    metas = cache.ensure(_solve, calls)
     plans = [
-        (files.join(url, settings.scaling), _ranges(run, g, n_dims), (g, url, settings))
+        MatrixPlan.along(
+            g.points,
+            files.join(url, settings.scaling),
+            12 * n_dims + 8 * g.points.n_dims + EXTENSION_BYTES,
+            partial(_place, g, url, settings),
+        )
         for url, g, _, n_dims, *_ in calls
     ]
-    for source, call, meta, matrix in zip(owners, calls, metas, run.matrices(_place, plans), strict=True):
+    for source, call, meta, matrix in zip(owners, calls, metas, cache.matrices(plans), strict=True):
         result.views.setdefault(source, []).append(matrix)
         result.eigenmaps[source], result.components[source] = call[0], meta["components"]
         if meta["n_components"] > 1 and len(result.views[source]) == len(next(iter(features.values()))):
-            run.journal.notice(
+            cache.journal.notice(
                 f"the graph of {source.replace('@', ' with k = ')} has {meta['n_components']} components; "
                 f"the largest hold {', '.join(map(str, meta['components'][:5]))} photos"
             )

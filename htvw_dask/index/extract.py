@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from htvw_dask.errors import NO_PICTURE, PASSING, HtvwError, PhotoError
-from htvw_dask.index.catalog.hashing import Catalog
-from htvw_dask.index.catalog.pixel_cache import Copies
+from htvw_dask.index.catalog.pixel_cache import PixelCache
+from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.describers import Decoded, Described, Describer, decodings_of, describe_photos
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.arrays import Array, batches, places_in
 from htvw_dask.methods.descriptors.local import Local
-from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoGraph, PhotoTask, as_records
+from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
@@ -44,7 +44,7 @@ class Extracted:
 def batch_size(run: OpenedRun, n_photos: int, photo_bytes: int) -> int:
     """Small enough for memory and for a lively progress bar, large enough that tasks stay few."""
     by_count = max(8, min(n_photos // 8, 64), min(n_photos // 64, 128), min(n_photos // 256, 2048))
-    return run.settings.resources.batch or max(1, min(by_count, run.block_bytes // max(photo_bytes, 1)))
+    return run.settings.resources.batch or max(1, min(by_count, run.cache.block_bytes // max(photo_bytes, 1)))
 
 
 def _read(photo: PhotoFile) -> bytes | str:
@@ -69,24 +69,18 @@ def alike(columns: Sequence[Array], numbers: Array) -> list[Array]:
     return np.split(numbers[order], np.flatnonzero(np.diff(keys[order])) + 1) if numbers.size else []
 
 
-def over_photos(
-    run: OpenedRun,
-    catalog: Catalog,
-    numbers: Array,
-    extracted: Extracted,
-    *,
-    describers: Sequence[Describer],
-    size: int,
-    task: PhotoTask,
-    graph: PhotoGraph,
-) -> None:
-    """Run a task on some photos, divided along the stored batches of their descriptors, so each is read once.
+def photo_batches(
+    catalog: Catalog, numbers: Array, extracted: Extracted, describers: Sequence[Describer], size: int
+) -> tuple[Iterator[list[PhotoFile]], int]:
+    """Yield and count batches of photos in their source's order, so that a container is read front to back.
 
+    They are divided along the stored batches of their descriptors, so that each of those is read once too.
     A photo's `extra` says, for each describer, where its descriptors are stored, if they are.
     """
     stored = [extracted.whole.get(describer) for describer in describers]
     groups = alike([each.blocks for each in stored if each], numbers)
-    parts = [group[start : start + size] for group in groups for start in range(0, len(group), size)]
+    in_source_order = (group[np.argsort(catalog.first_rows[group])] for group in groups)
+    parts = [part for group in in_source_order for part in batches(group, size)]
 
     def photos(part: Array) -> list[PhotoFile]:
         return [
@@ -96,19 +90,19 @@ def over_photos(
             for n, photo in zip(part, catalog.files(part), strict=True)
         ]
 
-    run.compute((task.on(photos(part)) for part in parts), len(parts), graph)
+    return map(photos, parts), len(parts)
 
 
 def describe_catalogued(
-    photos: Sequence[PhotoFile], images: Images, copies: Copies, describers: Sequence[Describer]
+    photos: Sequence[PhotoFile], images: Images, pixels: PixelCache, describers: Sequence[Describer]
 ) -> Iterator[tuple[Described, str]]:
-    """For one batch of `over_photos`, yield each photo's descriptors, or empty ones and the reason."""
+    """For one batch of `photo_batches`, yield each photo's descriptors, or empty ones and the reason."""
     read = cache(store.read)
     missing = [describer for describer, place in zip(describers, photos[0].extra, strict=True) if not place]
     decodings = decodings_of(images, missing)
 
     def source(photo: PhotoFile) -> bytes | Decoded | str:
-        return photo.reason or ((copies.read(photo.digest, decodings) or _read(photo)) if missing else {})
+        return photo.reason or ((pixels.read(photo.digest, decodings) or _read(photo)) if missing else {})
 
     for photo, fresh in zip(photos, describe_photos(map(source, photos), images, missing), strict=True):
         if isinstance(fresh, str):
@@ -124,7 +118,7 @@ def batch_meta(
     describer: Describer,
     reasons: Mapping[str, str],
 ) -> store.Meta:
-    """Describe what was made of one batch of `over_photos` for one of its describers."""
+    """Describe what was made of one batch of `photo_batches` for one of its describers."""
     meta: store.Meta = {"photos": [photo.digest for photo in photos], "reasons": reasons}
     if describer.uses_network:
         place = photos[0].extra[describers.index(describer)]
@@ -144,12 +138,12 @@ def _describers(outputs: Iterable[Output]) -> list[Describer]:
 
 
 def _extract(
-    photos: list[PhotoFile], images: Images, copies: Copies, outputs: Sequence[Output], seed: int
+    photos: list[PhotoFile], images: Images, pixels: PixelCache, outputs: Sequence[Output], seed: int
 ) -> list[str]:
     kept: list[list[Local]] = [[] for _ in outputs]
     reasons = {}
     for photo, (described, reason) in zip(
-        photos, describe_catalogued(photos, images, copies, _describers(outputs)), strict=True
+        photos, describe_catalogued(photos, images, pixels, _describers(outputs)), strict=True
     ):
         if reason:
             reasons[photo.digest] = reason
@@ -187,18 +181,16 @@ def descriptor_bytes(images: Images, describers: Iterable[Describer], n_photos: 
 
 def descriptors_url(run: OpenedRun, describer: Describer, n_kept: int | None = None) -> str:
     sample = n_kept and (n_kept, run.settings.seed)
-    url = run.url("descriptors", *describer.identity(run.settings.images), sample)
-    return url if run.settings.resources.descriptors == "all" else run.as_cache(url)
+    return run.cache.disposable(
+        run.cache.url("descriptors", *describer.identity(run.settings.images), sample)
+    )
 
 
 def stored_describers(settings: Settings, describers: Iterable[Describer], n_photos: int) -> list[Describer]:
-    """Within the disk budget: all if the settings ask for that, or else those that are costly to make."""
-    every = list(describers)
-    costly = [describer for describer in every if describer.is_costly]
-    for some in (every, costly) if settings.resources.descriptors == "all" else (costly,):
-        if descriptor_bytes(settings.images, some, n_photos) <= settings.resources.descriptors_gb * 2**30:
-            return list(some)
-    return []
+    """Select those that are costly to make again, if they stay within the disk budget."""
+    costly = [describer for describer in describers if describer.is_costly]
+    fits = descriptor_bytes(settings.images, costly, n_photos) <= settings.resources.descriptors_gb * 2**30
+    return costly if fits else []
 
 
 def extract(
@@ -217,7 +209,7 @@ def extract(
     }
     needs = {Output(s.url, each, None): wanted[each] & s.lacking for each, s in whole.items()}
     for each, stored in samples.items():
-        is_sampled = np.isin(np.arange(len(digests)), digests.places_of(sampled[each]))
+        is_sampled = np.isin(np.arange(len(digests)), places_in(digests, np.array(sampled[each], "S")))
         needs[Output(stored.url, each, n_kept)] = is_sampled & stored.lacking
 
     needy, earlier = np.flatnonzero(np.any(list(needs.values()), axis=0)), Extracted(samples, whole)
@@ -225,11 +217,9 @@ def extract(
         outputs = [output for output, marks in needs.items() if marks[numbers[0]]]
         kept_whole = [output.describer for output in outputs if output.n_kept is None]
         size = batch_size(run, len(needy), 2 * descriptor_bytes(images, kept_whole, 1))
-        task = PhotoTask(_extract, [], images, catalog.copies, outputs, run.settings.seed)
-        describers = _describers(outputs)
-        over_photos(
-            run, catalog, numbers, earlier, describers=describers, size=size, task=task, graph=_over_bag
-        )
+        task = PhotoTask(_extract, [], images, catalog.pixels, outputs, run.settings.seed)
+        parts, n_parts = photo_batches(catalog, numbers, earlier, _describers(outputs), size)
+        run.cache.compute(map(task.on, parts), n_parts, _over_bag)
 
     for stored in (*samples.values(), *whole.values()):
         stored.refresh()

@@ -1,26 +1,28 @@
 """Graph: project each feature, and find every item's neighbours in blocks on the workers.
 
-A graph's nodes are the items that have the feature, numbered in the items' order. Past `graph.max_exact`
-nodes the search is approximate. Past `graph.max_edges` only the first items, a random sample, are nodes,
-and the embed stage joins each other item to them.
+A graph's nodes are the items that had the feature when it was built. Past `graph.max_exact` nodes the search
+is approximate, and past `graph.max_edges` only a random sample are nodes. The projection and the graph stay
+while few photos come or go. The embed stage joins every item that is no node to them.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from htvw_dask.index.run import OpenedRun, block_url
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.graph.cells import Cells
 from htvw_dask.methods.graph.eigenmaps import size_limit
 from htvw_dask.methods.graph.neighbours import Search
 from htvw_dask.methods.graph.projection import SKETCH_DIMS, Projection, Sketch, fit_projection
-from htvw_dask.methods.simd.half import to_half
-from htvw_dask.runtime.settings.schema import GraphSettings
+from htvw_dask.methods.simd.half import from_half
+from htvw_dask.runtime.cache import Cache, MatrixPlan, block_url
+from htvw_dask.runtime.settings.schema import GraphSettings, Settings
 from htvw_dask.runtime.storage import files, store
-from htvw_dask.runtime.storage.matrix import Matrix, write_block
+from htvw_dask.runtime.storage.matrix import Matrix
 
 SAMPLE_ROWS = 3000
 #: What the eigensolver holds for a node, beside its edges, weighs at least as much as so many edges.
@@ -31,24 +33,31 @@ PROBE_BYTES = 8192
 MIN_NODES_A_NEIGHBOUR = 60
 
 
+class Projected(NamedTuple):
+    projection: str  # the URL of the fitted Projection
+    points: Matrix
+
+
 @dataclass(frozen=True)
 class StoredGraph:
     projection: str
     points: Matrix  # the projected items
+    nodes: str  # the URL of the nodes' `ids` and `points`
     n_nodes: int
     ks: tuple[int, ...]  # the numbers of neighbours to embed with, rising
-    name: str  # of the neighbour lists
-    blocks: tuple[str, ...]  # the lists, for the largest k
+    blocks: tuple[str, ...]  # the neighbour lists, for the largest k
     cells: str  # the stored Cells of the nodes; "" if the search is exact
 
-    @property
-    def n_outside(self) -> int:
-        """The items that have the feature and are no nodes."""
-        return int(self.points.present.sum()) - self.n_nodes
+    def node_ids(self) -> Array:
+        return store.read(self.nodes, ["ids"])["ids"]
 
-    def nodes(self) -> Array:
-        """Each node's item."""
-        return np.flatnonzero(self.points.present)[: self.n_nodes]
+    def node_points(self) -> Array:
+        """As float16."""
+        return store.read(self.nodes, ["points"])["points"]
+
+    def landmarks(self, count: int) -> Array:
+        """Return the first nodes whose photos are still there."""
+        return np.flatnonzero(np.isin(self.node_ids(), self.points.ids()))[:count]
 
 
 def count_nodes(settings: GraphSettings, n_items: int) -> int:
@@ -61,10 +70,10 @@ def is_approximate(settings: GraphSettings, n_nodes: int) -> bool:
     return n_nodes > max(settings.max_exact, MIN_NODES_A_NEIGHBOUR * max(settings.neighbours))
 
 
-def node_ranges(run: OpenedRun, n_nodes: int, k: int, n_dims: int, *, approximate: bool) -> list[range]:
+def node_ranges(cache: Cache, n_nodes: int, k: int, n_dims: int, *, approximate: bool) -> list[range]:
     """The nodes that one task finds the neighbours of."""
     row_bytes = 24 * k + 4 * n_dims + PROBE_BYTES * approximate
-    return run.ranges(n_nodes, row_bytes, at_least=min(max(2, n_nodes // 8192), 64))
+    return cache.ranges(n_nodes, row_bytes, at_least=min(max(2, n_nodes // 8192), 64))
 
 
 def capped(values: Iterable[int], n_nodes: int) -> tuple[int, ...]:
@@ -80,19 +89,26 @@ def _fit_projection(url: str, matrix: Matrix, n_dims: int, seed: int) -> None:
     store.write(url, fit_projection(sketch, sample, n_dims, seed).arrays())
 
 
-def _project(url: str, rows: range, matrix: Matrix, fitted: str) -> None:
+def _project(matrix: Matrix, fitted: str, rows: Array) -> Array:
     projection = Projection.from_arrays(store.read(fitted))
     points = np.empty((len(rows), projection.axes.shape[1]), np.float32)
-    for at, piece in matrix.pieces(np.asarray(rows)):
+    for at, piece in matrix.pieces(rows):
         points[at] = projection.apply(piece)
-    write_block(url, points, half=True)
+    return points
+
+
+def _choose_nodes(url: str, points: Matrix, settings: GraphSettings) -> None:
+    present = np.flatnonzero(points.present)
+    items = present[: count_nodes(settings, len(present))]
+    arrays = {"ids": points.ids()[items], "points": points.take_half(items)}
+    notices = [
+        f"past graph.max_edges: eigenmaps are solved on {len(items):,} photos and extended to the others"
+    ]
+    store.write(url, arrays, {"n_nodes": len(items), "notices": notices[: len(present) - len(items)]})
 
 
 def _divide(url: str, graph: StoredGraph, seed: int) -> None:
-    points = np.empty((graph.n_nodes, graph.points.n_dims), np.float16)
-    for at, piece in graph.points.pieces(graph.nodes()):
-        points[at] = to_half(piece)
-    cells, recall = Cells.fit(points, seed).budgeted(graph.ks[-1], seed)
+    cells, recall = Cells.fit(graph.node_points(), seed).budgeted(graph.ks[-1], seed)
     notice = (
         f"past graph.max_exact: the search among {graph.n_nodes:,} photos compares about "
         f"{min(cells.budget / graph.n_nodes, 1):.1%} of the pairs, and finds {recall:.1%} of a sample's "
@@ -102,56 +118,57 @@ def _divide(url: str, graph: StoredGraph, seed: int) -> None:
 
 
 def _search(url: str, nodes: range, graph: StoredGraph) -> None:
-    items = graph.nodes()
-    search = Search(graph.points.take(items[nodes.start : nodes.stop]), np.asarray(nodes), graph.ks[-1])
+    points = graph.node_points()
+    search = Search(from_half(points[nodes.start : nodes.stop]), np.asarray(nodes), graph.ks[-1])
     if graph.cells:
         n_compared = Cells.from_arrays(store.read(graph.cells)).offer(search)
     else:
-        n_compared = len(nodes) * len(items)
-        for at, piece in graph.points.pieces(items):
-            search.scan(piece, at)
+        n_compared = len(nodes) * len(points)
+        search.scan(from_half(points), np.arange(len(points)))
     store.write(url, {"keys": search.keys()}, {"n_compared": n_compared})
 
 
-def project(run: OpenedRun, matrices: Sequence[Matrix]) -> list[tuple[str, Matrix]]:
-    """Return each matrix's stored projection, and its rows after it."""
-    settings, seed = run.settings.graph, run.settings.seed
-    fitted = [run.url("projection", matrix.fingerprint, settings.projection, seed) for matrix in matrices]
-    pairs = list(zip(fitted, matrices, strict=True))
-    run.ensure(_fit_projection, [(url, matrix, settings.projection, seed) for url, matrix in pairs])
+def _present_ids(matrix: Matrix) -> Array:
+    return matrix.ids()[matrix.present]
+
+
+def project(cache: Cache, settings: Settings, matrices: Sequence[Matrix]) -> list[Projected]:
+    options = settings.graph.projection, settings.seed
+    fitted = [(cache.lasting_url("projection", _present_ids(m), m.space, *options), m) for m in matrices]
+    cache.ensure(_fit_projection, [(url, matrix, *options) for url, matrix in fitted])
     plans = [
-        (
-            run.url("projected", run.name(url)),
-            run.ranges(m.n_rows, 16 * min(m.n_dims, SKETCH_DIMS), 2),
-            (m, url),
-        )
-        for url, m in pairs
+        MatrixPlan.along(
+            m,
+            cache.url("projected", cache.name(url)),
+            16 * min(m.n_dims, SKETCH_DIMS),
+            partial(_project, m, url),
+        )._replace(half=True)
+        for url, m in fitted
     ]
-    return list(zip(fitted, run.matrices(_project, plans), strict=True))
+    return [Projected(url, points) for (url, _), points in zip(fitted, cache.matrices(plans), strict=True)]
 
 
-def build_graphs(run: OpenedRun, matrices: Iterable[Matrix]) -> dict[str, StoredGraph]:
+def build_graphs(cache: Cache, settings: Settings, matrices: Iterable[Matrix]) -> dict[str, StoredGraph]:
     """Build a graph for each distinct matrix, and return them by its fingerprint."""
-    settings, seed = run.settings.graph, run.settings.seed
-    distinct = list({matrix.fingerprint: matrix for matrix in matrices}.values())
-    graphs, calls = {}, []
-    for matrix, (url, points) in zip(distinct, project(run, distinct), strict=True):
-        n_items = int(points.present.sum())
-        n_nodes = count_nodes(settings, n_items)
-        ks, approximate = capped(settings.neighbours, n_nodes), is_approximate(settings, n_nodes)
-        limited = (n_nodes, approximate) if approximate or n_nodes < n_items else ()
-        folder = run.url("neighbours", points.fingerprint, ks[-1], *limited)
-        ranges = node_ranges(run, n_nodes, ks[-1], points.n_dims, approximate=approximate)
-        blocks = tuple(block_url(folder, nodes) for nodes in ranges)
-        cells = files.join(folder, "cells") if approximate else ""
-        graphs[matrix.fingerprint] = graph = StoredGraph(
-            url, points, n_nodes, ks, run.name(folder), blocks, cells
+    distinct, most = {matrix.fingerprint: matrix for matrix in matrices}, count_nodes(settings.graph, 2**62)
+    projected = project(cache, settings, list(distinct.values()))
+    chosen = [
+        (cache.lasting_url("nodes", _present_ids(p), p.space, most), p, settings.graph) for _, p in projected
+    ]
+    graphs, calls = [], []
+    for (projection, points), (nodes, *_), meta in zip(
+        projected, chosen, cache.ensure(_choose_nodes, chosen), strict=True
+    ):
+        n_nodes = meta["n_nodes"]
+        ks, approximate = capped(settings.graph.neighbours, n_nodes), is_approximate(settings.graph, n_nodes)
+        folder = cache.url("neighbours", cache.name(nodes), ks[-1], approximate)
+        ranges = node_ranges(cache, n_nodes, ks[-1], points.n_dims, approximate=approximate)
+        blocks, cells = (
+            tuple(block_url(folder, part) for part in ranges),
+            files.join(folder, "cells") * approximate,
         )
-        calls += [(block, nodes, graph) for block, nodes in zip(blocks, ranges, strict=True)]
-        if n_nodes < n_items:
-            run.journal.notice(
-                f"past graph.max_edges: eigenmaps are solved on {n_nodes:,} photos and extended to the others"
-            )
-    run.ensure(_divide, [(graph.cells, graph, seed) for graph in graphs.values() if graph.cells])
-    run.ensure(_search, calls)
-    return graphs
+        graphs.append(graph := StoredGraph(projection, points, nodes, n_nodes, ks, blocks, cells))
+        calls += [(block, part, graph) for block, part in zip(blocks, ranges, strict=True)]
+    cache.ensure(_divide, [(graph.cells, graph, settings.seed) for graph in graphs if graph.cells])
+    cache.ensure(_search, calls)
+    return dict(zip(distinct, graphs, strict=True))

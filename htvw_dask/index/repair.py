@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from htvw_dask.errors import DamagedError
-from htvw_dask.index.run import OpenedRun, batches
+from htvw_dask.methods.arrays import batches
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import Task
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.claim import Claim
@@ -15,17 +16,17 @@ T = TypeVar("T")
 MAX_REPAIRS = 2
 
 
-def _drop_all_damaged(run: OpenedRun) -> None:
-    urls = store.objects(run.root)
-    with run.journal.stage("verify"):
-        parts = run.runner.run(
+def _drop_all_damaged(cache: Cache) -> None:
+    urls = store.objects(cache.root)
+    with cache.journal.stage("verify"):
+        parts = cache.runner.run(
             [Task(store.drop_damaged, part) for part in batches(urls, len(urls) // 256 + 8)]
         )
     if n_dropped := sum(parts):
-        run.journal.notice(f"further damaged objects in the store: {n_dropped}; computing them again")
+        cache.journal.notice(f"further damaged objects in the store: {n_dropped}; computing them again")
 
 
-def repairing(run: OpenedRun, claim: Claim, steps: Callable[[], T]) -> T:
+def repairing(cache: Cache, claim: Claim, steps: Callable[[], T]) -> T:
     """Drop an object that `steps` finds damaged, and start over, which reuses everything else.
 
     Where there are two there may be thousands, so the second has the workers read the whole store.
@@ -36,10 +37,10 @@ def repairing(run: OpenedRun, claim: Claim, steps: Callable[[], T]) -> T:
             return steps()
         except DamagedError as error:
             claim.check()
-            if repaired.count(error.url) >= MAX_REPAIRS or not error.url.startswith(run.root + "/"):
+            if repaired.count(error.url) >= MAX_REPAIRS or not error.url.startswith(cache.root + "/"):
                 raise
             repaired.append(error.url)
-            run.journal.notice(f"{error}; computing it again")
+            cache.journal.notice(f"{error}; computing it again")
             store.drop(error.url)
             if len(repaired) == 2:
-                _drop_all_damaged(run)
+                _drop_all_damaged(cache)

@@ -4,19 +4,17 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-import numpy as np
-
 from htvw_dask.errors import InputError
 from htvw_dask.index.backbones.network import Network, Networks, offer, pin
 from htvw_dask.index.backbones.tokens import measure
 from htvw_dask.index.catalog.gone import keep_copies, with_gone
-from htvw_dask.index.catalog.hashing import Catalog, catalog
-from htvw_dask.index.catalog.pixel_cache import Copies, fit_the_budget
+from htvw_dask.index.catalog.pixel_cache import PixelCache, fit_the_budget
 from htvw_dask.index.catalog.renames import follow_changes
+from htvw_dask.index.catalog.stage import Catalog, catalog
 from htvw_dask.index.describers import decodings_of
 from htvw_dask.index.embed import Embedding, embed
-from htvw_dask.index.encode.derived import derive, store_tags
-from htvw_dask.index.encode.items import list_items
+from htvw_dask.index.encode.derived import derive
+from htvw_dask.index.encode.items import list_items, settled_items
 from htvw_dask.index.encode.pixels import PixelVectors, encode
 from htvw_dask.index.encode.user_vectors import MatchedVectors, inspect_vectors, row_keys, user_matrix
 from htvw_dask.index.extract import Extracted, extract
@@ -30,26 +28,25 @@ from htvw_dask.index.features.base import (
 from htvw_dask.index.features.prompts import text_feature, vector_of
 from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.index.graph import StoredGraph, build_graphs
-from htvw_dask.index.photos import SIGNATURE, Index
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.vocabulary import choose_basis, fit_vocabularies
-from htvw_dask.methods.descriptors.signature import N_BYTES
 from htvw_dask.methods.learning.prompts import ANYTHING
 from htvw_dask.runtime.storage import store
-from htvw_dask.runtime.storage.matrix import Views, write_block
+from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.answers.judgements import Hashes
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 
 #: Is given the rows and the reason why each is skipped, and raises InputError to stop the job.
-Check = Callable[[RowTable, Sequence[str]], None]
+Check = Callable[[PhotoTable, Sequence[str]], None]
 #: Gives the same rows with other labels, from their photos' hashes.
-Relabel = Callable[[Hashes], RowTable]
+Relabel = Callable[[Hashes], PhotoTable]
 
 
-def _check(rows: RowTable, reasons: Sequence[str], checks: Sequence[Check]) -> None:
+def _check(rows: PhotoTable, reasons: Sequence[str], checks: Sequence[Check]) -> None:
     for check in checks:
         check(rows, reasons)
-    if all(reason or row.split == "test" for row, reason in zip(rows.stated, reasons, strict=True)):
+    if all(reason or row.split == "test" for row, reason in zip(rows.labels(), reasons, strict=True)):
         cause = reasons[0] or "it is a test photo"
         raise InputError(f"no photo outside the test split can be used, such as {rows[0].location}: {cause}")
 
@@ -65,32 +62,34 @@ def _try_words(url: str, network: Network) -> None:
 def _networks(run: OpenedRun) -> Networks:
     """Have a worker try each model, so that one that cannot serve is refused before any photo is read."""
     networks = {name: pin(wanted) for name, wanted in wanted_models(run.settings).items()}
-    offer(run.runner, networks.values())
-    calls = [(run.url("vocabulary", network.identity_of_tokens), network) for network in networks.values()]
-    shapes = zip(networks.items(), run.ensure(_measure, calls), strict=True)
+    offer(run.cache.runner, networks.values())
+    calls = [
+        (run.cache.url("vocabulary", network.identity_of_tokens), network) for network in networks.values()
+    ]
+    shapes = zip(networks.items(), run.cache.ensure(_measure, calls), strict=True)
     if reader := networks.get(text_feature(run.settings) or ""):
-        run.ensure(_try_words, [(run.url("words", reader.checksum), reader)])
+        run.cache.ensure(_try_words, [(run.cache.url("words", reader.checksum), reader)])
     return {name: network.model_copy(update=shape) for (name, network), shape in shapes}
 
 
 def _catalog(
-    run: OpenedRun, rows: RowTable, earlier: Index | None
+    run: OpenedRun, rows: PhotoTable, earlier: Index | None
 ) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
     """Where no photo is opened, the user's vectors stand for its content."""
     matched, settings = inspect_vectors(run, rows), run.settings
     keys, faults = row_keys(matched, len(rows))
     if keys is not None and not reads_photos(settings):
-        return Catalog.of(rows, keys, faults, Copies()), matched, {}
+        return Catalog.of(rows, keys, faults), matched, {}
     check_features(settings, networks := _networks(run))
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
-    copies = Copies.of(run, [settings.images, *decodings_of(settings.images, describers)])
-    to_fill = copies if fit_the_budget(settings, copies.folders, len(rows)) else Copies()
-    listed = catalog(run, rows, to_fill, earlier.items if earlier else None)
+    pixels = PixelCache.of(run.cache, [settings.images, *decodings_of(settings.images, describers)])
+    to_fill = pixels if fit_the_budget(settings, pixels.folders, len(rows)) else PixelCache()
+    listed = catalog(run.cache, rows, to_fill, earlier.items if earlier else None)
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
         digests, keys = listed.by_row()
-        listed = Catalog.of(rows, digests, reasons, copies, keys)
-    return replace(listed, copies=copies.existing()), matched, networks
+        listed = Catalog.of(rows, digests, reasons, keys)
+    return replace(listed, pixels=pixels.existing()), matched, networks
 
 
 def _describe(run: OpenedRun, listed: Catalog, networks: Networks) -> tuple[PixelVectors, Extracted]:
@@ -106,31 +105,23 @@ def _describe(run: OpenedRun, listed: Catalog, networks: Networks) -> tuple[Pixe
     return vectors, extracted
 
 
-def _no_signatures(url: str, rows: range) -> None:
-    write_block(url, np.zeros((len(rows), N_BYTES), np.float16), {"absent": []})
-
-
 def _with_pixel_features(run: OpenedRun, found: Index, vectors: PixelVectors) -> Index:
-    matrices = {name: stored.matrix(run.root, found.items.digests) for name, stored in vectors.stored.items()}
+    matrices = vectors.matrices(run.cache.root, found.items.digests)
     return replace(found, matrices=matrices, vocabularies=vectors.vocabularies(), computed=vectors.computed())
 
 
 def _add_features(run: OpenedRun, found: Index, matched: dict[str, MatchedVectors]) -> None:
-    run.used.update(run.name(matrix.index) for matrix in found.matrices.values())
-    if SIGNATURE not in found.matrices:
-        items = range(len(found.items.digests))
-        plan = run.url("vectors", SIGNATURE, len(items)), [items], ()
-        (found.matrices[SIGNATURE],) = run.matrices(_no_signatures, [plan])
+    run.cache.used.update(run.cache.name(matrix.index) for matrix in found.matrices.values())
+    found.items.is_settled = settled_items(run.cache, found)
     for name, user_vectors in matched.items():
-        found.matrices[name] = user_matrix(run, user_vectors, found.items.rows())
+        found.matrices[name] = user_matrix(run.cache, name, user_vectors, found.items)
         meta = {"n_dims": user_vectors.file.n_dims}
-        found.vocabularies[name] = run.put(run.url("vocabulary", meta), {}, meta)
+        found.vocabularies[name] = run.cache.put(run.cache.url("vocabulary", meta), {}, meta)
     for name, network in found.networks.items():
-        stored_at = run.put(run.url("vocabulary", network), {}, network.model_dump())
+        stored_at = run.cache.put(run.cache.url("vocabulary", network), {}, network.model_dump())
         found.vocabularies[network_record(run.settings, name)] = stored_at
-    tags = store_tags(run, found)
-    for name, feature in run.settings.features_of(DerivedFeature).items():
-        for vocabulary, matrix in derive(run, found, feature, tags):
+    for name in run.settings.features_of(DerivedFeature):
+        for vocabulary, matrix in derive(run.cache, run.settings, found, name):
             found.vocabularies[name], found.matrices[name] = vocabulary, matrix
 
 
@@ -147,17 +138,18 @@ def graph_and_embed(run: OpenedRun, views: Views, *, shown: bool) -> tuple[dict[
         return {}, Embedding()
     stage = run.journal.stage if shown else nullcontext
     with stage("graph"):
-        built = build_graphs(run, [matrix for matrices in views.values() for matrix in matrices])
-    with stage("embed"):
-        return {name: built[matrices[-1].fingerprint] for name, matrices in views.items()}, embed(
-            run, views, built
+        built = build_graphs(
+            run.cache, run.settings, [matrix for matrices in views.values() for matrix in matrices]
         )
+    with stage("embed"):
+        embedding = embed(run.cache, run.settings.graph, run.settings.seed, views, built)
+    return {name: built[matrices[-1].fingerprint] for name, matrices in views.items()}, embedding
 
 
 def index(
     run: OpenedRun,
     collection: str,
-    rows: RowTable,
+    rows: PhotoTable,
     *,
     checks: Sequence[Check] = (),
     relabel: Relabel | None = None,
@@ -167,16 +159,17 @@ def index(
     with run.journal.stage("catalog"):
         listed, matched, networks = _catalog(run, rows, earlier := run.last_index())
         _check(rows, listed.reasons, checks)
-        if refit and not run.is_afresh:
+        if refit and not run.cache.is_afresh:
             run.start_afresh()
             listed, matched, networks = _catalog(run, rows, earlier)
         if relabel:
             listed.rows = rows = relabel(listed.by_row())
-        run.put(run.started, {})
+        run.cache.keep_origin()
+        run.cache.put(run.cache.started, {})
     vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
         encode(run, listed, vectors, extracted)
-        items = list_items(run, listed, vectors, row_keys(matched, len(rows))[0])
+        items = list_items(run.settings, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
         found = _with_pixel_features(run, Index(collection, rows, items, {}, {}, networks), vectors)
         answered = follow_changes(run, earlier, found)
@@ -185,7 +178,7 @@ def index(
             listed, matched = extended
             vectors = vectors.of(listed.digests)
             encode(run, listed, vectors, Extracted({}, {}))
-            items = list_items(run, listed, vectors, row_keys(matched, len(listed.rows))[0])
+            items = list_items(run.settings, listed, vectors, row_keys(matched, len(listed.rows))[0])
             found = _with_pixel_features(run, replace(found, rows=listed.rows, items=items), vectors)
         _add_features(run, found, matched)
     for model, ways in {networks[name].model: ways for name, ways in found.computed.items()}.items():

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from htvw_dask.index.backbones.network import Networks
-from htvw_dask.index.catalog.hashing import Catalog
+from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.describers import Describer
 from htvw_dask.index.extract import descriptors_url, from_batch
 from htvw_dask.index.features.visual_words import Words
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.methods.encoding.encoder import fit_encoder
 from htvw_dask.methods.encoding.reduction import Reduction, fit_reduction
 from htvw_dask.runtime.storage import store
@@ -56,10 +56,10 @@ def _basis(run: OpenedRun, sampled: list[str], n_photos: int, networks: Networks
     plans = {}
     for name, recipe in run.settings.features_of(Words).items():
         describer = recipe.describer(networks.get(name))
-        sample = run.name(descriptors_url(run, describer, n_kept))
-        points = run.url("points", sample, sampled, recipe.pca, recipe.position)
-        centres = run.url("centres", run.name(points), recipe.words)
-        vocabulary = run.url("vocabulary", run.name(centres), recipe.identity("weight"))
+        sample = run.cache.name(descriptors_url(run, describer, n_kept))
+        points = run.cache.url("points", sample, sampled, recipe.pca, recipe.position)
+        centres = run.cache.url("centres", run.cache.name(points), recipe.words)
+        vocabulary = run.cache.url("vocabulary", run.cache.name(centres), recipe.without("weight"))
         plans[name] = Plan(recipe, describer, points, centres, vocabulary)
     unfitted = {name: plan for name, plan in plans.items() if store.find(plan.vocabulary) is None}
     return Basis(sampled, n_photos, n_kept, plans, unfitted)
@@ -67,19 +67,19 @@ def _basis(run: OpenedRun, sampled: list[str], n_photos: int, networks: Networks
 
 def choose_basis(run: OpenedRun, catalog: Catalog, networks: Networks) -> Basis:
     """Keep the last run's photos while they serve, so that added photos are encoded with the same words."""
-    url = run.url("basis", run.settings.sample)
+    url = run.cache.url("basis", run.settings.sample)
     usable = catalog.in_split("", "train")
     last = store.find(url)
     if last and len(catalog.digests) < 2 * last["n_photos"]:
-        before = set(run.used)
+        before = set(run.cache.used)
         basis = _basis(run, last["sampled"], last["n_photos"], networks)
         shrunk = any((store.find(plan.vocabulary) or {}).get("shrunk") for plan in basis.plans.values())
-        numbers = catalog.digests.places_of(basis.sampled)
+        numbers = places_in(catalog.digests, np.array(basis.sampled, "S"))
         is_gone, is_test = numbers < 0, ~usable[numbers[numbers >= 0]]
         if not (shrunk or (is_gone.any() and basis.unfitted) or is_test.any()):
             return basis
-        run.used = before
-    sampled = list(catalog.digests[np.flatnonzero(usable)[: run.settings.sample.photos]])
+        run.cache.used = before
+    sampled = catalog.digests[np.flatnonzero(usable)[: run.settings.sample.photos]].astype(str).tolist()
     basis = _basis(run, sampled, len(catalog.digests), networks)
     store.write(url, {}, {"sampled": basis.sampled, "n_photos": basis.n_photos})
     return basis
@@ -145,11 +145,13 @@ def fit_vocabularies(run: OpenedRun, basis: Basis, samples: Mapping[Describer, B
         describer: [stored.locate(digest) for digest in basis.sampled]
         for describer, stored in samples.items()
     }
-    metas = run.ensure(_reduce, [(p.points, places[p.describer], p.recipe, seed) for p in plans])
+    metas = run.cache.ensure(_reduce, [(p.points, places[p.describer], p.recipe, seed) for p in plans])
 
     sizes = [plan.recipe.n_words(meta["n_distinct"]) for plan, meta in zip(plans, metas, strict=True)]
-    run.ensure(_fit_centres, [(p.centres, p.points, n, seed) for p, n in zip(plans, sizes, strict=True)])
-    fitted = run.ensure(_fit, [(plan.vocabulary, plan, seed) for plan in basis.plans.values()])
+    run.cache.ensure(
+        _fit_centres, [(p.centres, p.points, n, seed) for p, n in zip(plans, sizes, strict=True)]
+    )
+    fitted = run.cache.ensure(_fit, [(plan.vocabulary, plan, seed) for plan in basis.plans.values()])
     shrunk = defaultdict(list)
     for (name, plan), meta in zip(basis.plans.items(), fitted, strict=True):
         if meta["shrunk"]:

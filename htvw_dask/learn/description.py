@@ -12,9 +12,8 @@ from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store, writing
 from htvw_dask.runtime.storage.claim import has_readers
 from htvw_dask.runtime.storage.outputs import OutputFolder
+from htvw_dask.runtime.upgrade import FORMAT_VERSION, current_settings, decoder_of
 
-#: Of the run folder and the model. A later release reads every earlier format.
-FORMAT_VERSION = 2
 _FOLDER_NAME = "[0-9a-f]{12}"
 
 
@@ -36,6 +35,7 @@ class ModelDescription(BaseModel):
     concepts: list[str]
     n_heads: Annotated[int, Field(ge=0, le=2)]
     settings: Settings
+    decoder: int
 
     def __hash__(self) -> int:
         return hash(self.folder)
@@ -54,8 +54,11 @@ def _read(run: str) -> ModelDescription:
             check_format(content := json.loads(files.read_bytes(location)), location)
             if "checksum" in content and content.pop("checksum") != store.fingerprint(content):
                 raise ValueError("it fails its checksum")
-            content["settings"]["images"].setdefault("version", 1)  # as it was when the model learned
-            description = ModelDescription.model_validate(content)
+            settings = Settings.model_validate(current_settings(content["settings"]))
+            content["decoder"] = decoder_of(content)
+            description = ModelDescription(
+                **content | {"settings": settings.with_decoder(content["decoder"])}
+            )
             return description.model_copy(update={"folder": files.join(folder, description.folder)})
         except (FileNotFoundError, NotADirectoryError):
             continue

@@ -8,7 +8,7 @@ import numpy as np
 
 from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.index.backbones.network import Network, Networks, find_again
-from htvw_dask.index.describers import Described, Signature, describe_photos
+from htvw_dask.index.describers import NOTHING_TO_GO_ON, Described, Signature, describe_photos
 from htvw_dask.index.features.base import (
     DerivedFeature,
     Documents,
@@ -17,17 +17,17 @@ from htvw_dask.index.features.base import (
     wanted_models,
 )
 from htvw_dask.learn.description import ModelDescription
+from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.methods.arrays import Array, Rows, dense
 from htvw_dask.methods.graph.eigenmaps import EdgeRule, Eigenmap, coordinates
 from htvw_dask.methods.graph.projection import Projection
-from htvw_dask.methods.learning.heads import Head, decide, route
+from htvw_dask.methods.learning.heads import decide, route
 from htvw_dask.methods.simd.half import from_half, to_half
-from htvw_dask.methods.statistics.calibration import cuts_at
+from htvw_dask.methods.statistics.calibration import UNREACHABLE, thresholds_for
 from htvw_dask.runtime.storage import files, store
 
 #: So many decoded photos are scored together.
 PHOTOS_AT_ONCE = 32
-NOTHING_TO_GO_ON = "nothing to go on: it is blank, very faint or too small, and has no tags"
 CANNOT_REACH = (
     "cannot reach a precision of {:g} for {}, which no photo is then given; "
     "ask for less, or add examples or answers"
@@ -41,17 +41,6 @@ class Verdict(NamedTuple):
     decided: Array
 
 
-def load_head(url: str) -> Head:
-    return Head(store.read_meta(url), store.read(url))
-
-
-def thresholds_of(head: Head, precision: float | None) -> Array:
-    """Give a head's own thresholds, or those for a precision. One that it cannot reach is infinite."""
-    if precision is None:
-        return head.arrays["thresholds"]
-    return np.nan_to_num(cuts_at(head.arrays["precision_cuts"], precision), nan=np.inf)
-
-
 def unreachable(description: ModelDescription, precision: float) -> list[str]:
     """List the concepts that cannot reach a precision. Refuse one that the model cannot be asked for."""
     if not 0 < precision < 1:
@@ -60,10 +49,13 @@ def unreachable(description: ModelDescription, precision: float) -> list[str]:
         raise InputError(
             "--precision: under labels.exclusive each photo gets its top concept, with no threshold"
         )
-    head = load_head(files.join(description.folder, "heads", "0"))
-    if "precision_cuts" not in head.arrays:
+    head = read_head(files.join(description.folder, "heads", "0"))
+    if head.precision_cuts is None:
         raise InputError("--precision: an earlier release saved this model; run `htvw run` again to renew it")
-    return [description.concepts[c] for c in np.flatnonzero(np.isinf(thresholds_of(head, precision)))]
+    return [
+        description.concepts[c]
+        for c in np.flatnonzero(thresholds_for(head.precision_cuts, precision) == UNREACHABLE)
+    ]
 
 
 def saved_networks(description: ModelDescription) -> Networks:
@@ -94,10 +86,12 @@ class Model:
         }
         derived = settings.features_of(DerivedFeature)
         self._derived = {name: feature.load(url("vocabulary", name)) for name, feature in derived.items()}
-        self._heads = [load_head(url("heads", str(number))) for number in range(description.n_heads)]
-        if len(self._heads[0].arrays["thresholds"]) != len(description.concepts):
+        self._heads = [read_head(url("heads", str(number))) for number in range(description.n_heads)]
+        if len(self._heads[0].thresholds) != len(description.concepts):
             raise DamagedError(description.folder, "its classifiers do not match the concepts in model.json")
-        embedded = {term.source: term.feature for head in self._heads for term in head.terms if term.k}
+        embedded = {
+            term.source: term.feature for head in self._heads for term in head.classifiers.terms if term.k
+        }
         rule = EdgeRule(settings.graph.weights, settings.graph.symmetry)
         self._eigenmaps = {
             source: (name, Eigenmap.from_arrays(rule, store.read(url("eigenmaps", source))))
@@ -154,7 +148,10 @@ class Model:
             extended = eigenmap.extend(points[name], self._graphs[name][1])
             inputs[source] = coordinates(extended, eigenmap.values, self.settings.graph.scaling)
         scores = route([head.probabilities(inputs) for head in self._heads], tagged)
-        thresholds = route([thresholds_of(head, precision) for head in self._heads], tagged)
+        thresholds = route(
+            [thresholds_for(h.precision_cuts, precision) if precision else h.thresholds for h in self._heads],
+            tagged,
+        )
         return scores, decide(scores, thresholds, exclusive=self.settings.labels.exclusive)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from htvw_dask.errors import InputError
 from htvw_dask.index.embed import Embedding
-from htvw_dask.index.encode.derived import derive, store_tags
+from htvw_dask.index.encode.derived import derive
 from htvw_dask.index.features.base import DerivedFeature
 from htvw_dask.index.graph import StoredGraph
 from htvw_dask.index.run import OpenedRun
@@ -34,10 +34,10 @@ def _views(run: OpenedRun, training: Training) -> tuple[Views, dict[str, str]]:
     index, label_views = run.index, [(training.url, view) for view in range(training.n_views)]
     views = {name: [matrix] * training.n_views for name, matrix in index.matrices.items()}
     vocabularies = dict(index.vocabularies)
-    for name, feature in run.settings.features_of(DerivedFeature).items():
+    for name in run.settings.features_of(DerivedFeature):
         if name not in views:
             with run.journal.stage("encode"):
-                derived = derive(run, index, feature, store_tags(run, index), label_views)
+                derived = derive(run.cache, run.settings, index, name, label_views)
             vocabularies[name], views[name] = derived[-1][0], [matrix for _, matrix in derived]
     return views, vocabularies
 
@@ -69,7 +69,7 @@ def learner_inputs(
 
 def tagged_items(run: OpenedRun, views: Views) -> Array:
     """Mark the items that the first head serves, since they have tags that a feature reads."""
-    tagged = np.zeros(len(run.index.items.digests), bool)
+    tagged = np.zeros(len(run.index.items), bool)
     for name, recipe in run.settings.features.items():
         if recipe.reads_tags and name in views:
             tagged |= views[name][-1].present

@@ -1,16 +1,19 @@
 """Publish: from classifiers to the tables, the model and the report, which replace the last ones as a set."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
+from htvw_dask.errors import InputError
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.description import FORMAT_VERSION, ModelDescription, idle_models
+from htvw_dask.index.similarity import Similarity
+from htvw_dask.learn.description import ModelDescription, idle_models, read_description
 from htvw_dask.learn.step import Trained, learn, tagged_items
+from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
 from htvw_dask.publish.annotate.save_model import write_model
 from htvw_dask.publish.annotate.scores import Annotated, annotate
-from htvw_dask.publish.annotate.search_index import index_for_search
 from htvw_dask.publish.exports.labels import LABELS, labels_of, labels_table
 from htvw_dask.publish.exports.tables import ORIGINS, origins_table, result_tables
 from htvw_dask.publish.report.composing import compose_report
@@ -18,13 +21,28 @@ from htvw_dask.publish.report.content import Report
 from htvw_dask.publish.report.page import render
 from htvw_dask.publish.result import Result
 from htvw_dask.redaction import redact
+from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.storage import files, store, writing
 from htvw_dask.runtime.storage.claim import Claim
-from htvw_dask.runtime.storage.outputs import OutputFolder
+from htvw_dask.runtime.storage.outputs import RUN_FILES, OutputFolder
 from htvw_dask.runtime.storage.retry import with_retries
+from htvw_dask.runtime.upgrade import FORMAT_VERSION
 
 _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn", "scipy", "zarr"
-_CHOICES = "c", "hints", "guesses", "stacked", "feature_weights", "graph_choices"
+
+
+def _made_from(run: OpenedRun) -> str:
+    """Name all that decides the results."""
+    return store.fingerprint(latest(run.folder, "index"), run.answers_key, list(map(version, _PACKAGES)))
+
+
+def _search_record(run: OpenedRun) -> str:
+    """Store what `similar` needs beside origins.csv, and return its name."""
+    arrays, meta = (
+        {"items": run.index.items.of_row[run.index.scored_rows()]},
+        {"features": Similarity.of(run).as_json()},
+    )
+    return run.cache.name(run.cache.put(run.cache.url("search", arrays, meta), arrays, meta))
 
 
 def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,10 +62,13 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
             if models
             else {}
         ),
+        "decoder": run.cache.origin.decoder,
+        "search": _search_record(run),
+        "made_from": _made_from(run),
         "collection": redact(index.collection),
         "answers": run.answers_key,
         "seconds": run.journal.seconds(),
-        "store": sorted(run.used),
+        "store": sorted(run.cache.used),
     }
 
 
@@ -65,12 +86,12 @@ def _replace(
     learned: Mapping[str, Any],
 ) -> Result:
     (rows, reasons), concepts, description = run.index.listed(), annotated.concepts, _describe(run, learned)
-    skipped = [(path, reason) for path, reason in zip(rows.paths, reasons, strict=True) if reason]
+    skipped = [(rows[row].path, reason) for row, reason in enumerate(reasons) if reason]
 
     def contents() -> dict[str, Iterable[bytes]]:
         return result_tables(rows, reasons, concepts, annotated.scores, annotated.annotations()) | {
             LABELS: labels_table(labels_of(annotated.rows, concepts, annotated.scores, annotated.predicted)),
-            "doubtful_labels.csv": doubtful_labels_table(run, annotated),
+            "doubtful_labels.csv": doubtful_labels_table(annotated),
             "duplicates.csv": duplicates_table(run, annotated),
             ORIGINS: origins_table(annotated.rows),
             "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
@@ -80,7 +101,9 @@ def _replace(
         }
 
     claim.check()
-    for text in with_retries(lambda at: OutputFolder(at).replace(contents(), run.index.collection), run.folder):
+    for text in with_retries(
+        lambda at: OutputFolder(at).replace(contents(), run.index.collection), run.folder
+    ):
         run.journal.notice(text)
     for folder in idle_models(run.folder, claim.last_beat() or 0):
         writing.remove_below(folder)
@@ -91,7 +114,7 @@ def _replace(
 
 def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
     """Write the results, while holding the folder's `claim`."""
-    training, embedding, head = trained.training, trained.embedding, store.read_meta(trained.heads[0])
+    training, embedding = trained.training, trained.embedding
     with run.journal.stage("annotate"):
         annotated = annotate_all(run, trained)
         model = write_model(
@@ -101,16 +124,41 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
     learned = {
         "thresholds": dict(zip(annotated.concepts, annotated.thresholds.tolist(), strict=True)),
         "left_out": training.left_out,
-        "chosen": {key: head[key] for key in _CHOICES if key in head},
+        "chosen": read_head(trained.heads[0]).chosen,
         "components": embedding.components,
-        "search": index_for_search(run, trained.graphs),
     }
     return _replace(run, claim, annotated, model, report, learned)
 
 
+def unchanged_result(run: OpenedRun) -> Result | None:
+    """Return the last results if nothing that decides them has changed, and note this job in run.json."""
+    folder = OutputFolder(run.folder)
+    with suppress(InputError, IndexError):
+        concepts, names = read_description(run.folder).concepts, folder.ledger.sets[0].keys() | {*RUN_FILES}
+        if all(map(folder.is_current, names)):
+            last, metrics = (files.read_json(files.join(run.folder, n)) for n in ("run.json", "metrics.json"))
+            if last.get("made_from") == _made_from(run):
+                stages = {
+                    name: {"seconds": 0.0, "reused": True} for name in last["stages"]
+                } | run.journal.as_json()
+                content = writing.json_bytes(
+                    last | {"stages": stages, "seconds": run.journal.seconds()}, indent=1
+                )
+                folder.replace({"run.json": [content]}, run.index.collection, amend=True)
+                return Result(
+                    run.folder,
+                    concepts,
+                    last["photos"]["scored"],
+                    last["photos"]["skipped"],
+                    last["notices"],
+                    metrics,
+                )
+    return None
+
+
 def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
     """Where reviews have taken away all that there was to learn, the last results give way to empty ones."""
-    examples = run.index.rows.stated[run.index.usable_rows()].where(lambda row: row.positives)
+    examples = run.index.rows.where(lambda row: row.positives)[run.index.usable_rows()]
     has_results = files.exists(files.join(run.folder, "run.json"))
     if examples.any() or run.settings.descriptions or not (run.answers_key and has_results):
         return publish(run, learn(run), claim)
@@ -119,4 +167,4 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
         annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
     report = Report(run.folder, [], None, None, 0, 0, 0, in_archive=True)
     learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
-    return _replace(run, claim, annotated, model, report, learned | {"search": index_for_search(run, {})})
+    return _replace(run, claim, annotated, model, report, learned)

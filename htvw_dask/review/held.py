@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from htvw_dask.index.run import ranges_of
-from htvw_dask.methods.arrays import Array, Rows, stack
+from htvw_dask.methods.arrays import Array, Rows, ranges_of, stack
 from htvw_dask.methods.learning.inputs import Scaling, Term
 from htvw_dask.methods.simd.half import from_half, half_dots, to_half
 from htvw_dask.runtime.storage.matrix import Matrix

@@ -1,11 +1,11 @@
 """Export a run's answers as a table of judgements, which `--labels` reads."""
 
 from htvw_dask.errors import InputError
-from htvw_dask.index.run import OpenedRun, latest
-from htvw_dask.learn.answered import RowFinder
+from htvw_dask.index.lookup import RowFinder
+from htvw_dask.index.run import OpenedRun
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import table_of
-from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.storage import writing
 from htvw_dask.sources.answers.judgements import MARK, PICTURE
 from htvw_dask.sources.answers.log import Answer, AnswerLog
@@ -44,10 +44,10 @@ def export(run: str, out: str) -> ExportSummary:
     """Name each photo as the run does now or, if it is gone, as it did when it was answered."""
     answers, paths = Answers.replay(log := AnswerLog(run)), {}
     if latest(run, "index"):
-        finder = RowFinder(index := OpenedRun.from_store(run, Journal(quiet=True)).index)
+        finder = RowFinder(index := OpenedRun.from_store(run).index)
         for identity in answers.by_photo:
             numbers = finder.rows_with(identity)
-            paths[identity] = [index.rows.paths[row] for row in numbers if not index.rows.is_gone[row]]
+            paths[identity] = [index.rows[row].path for row in numbers if not index.rows.is_gone[row]]
     rows = sorted(
         _cells(answer, path, concept, identity)
         for identity, of_photo in answers.by_photo.items()

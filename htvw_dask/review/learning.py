@@ -17,7 +17,7 @@ from htvw_dask.learn.train.prompts import described_among
 from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.methods.learning.finds import GIVEN, Finds
 from htvw_dask.publish.annotate.scores import Annotated
-from htvw_dask.publish.annotate.thresholds import threshold_in_archive
+from htvw_dask.publish.annotate.thresholds import threshold_of
 from htvw_dask.publish.step import annotate_all
 from htvw_dask.review.outcome import Labels, Outcome, Standing
 from htvw_dask.review.photos import Archive
@@ -25,7 +25,8 @@ from htvw_dask.review.quick import QuickLearner
 from htvw_dask.runtime.storage import store
 from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import Row, fold, label_matrix, open_labels
+from htvw_dask.sources.labels import label_matrix, open_labels
+from htvw_dask.sources.rows import Row, fold
 
 #: Outcomes are kept for so many rows in all, which is about half a gigabyte.
 MAX_KEPT_ROWS = 2 * 10**7
@@ -85,7 +86,7 @@ class _Said:
     def by_item(self, concept: str) -> tuple[Array, Array]:
         """Give each item its label and that label's origin. Among copies, Yes goes before No."""
         column, items = self.concepts.index(concept), self._archive.items[self.numbers]
-        n_items = len(self._archive.run.index.items.digests)
+        n_items = len(self._archive.run.index.items)
         labels, origins = np.full(n_items, UNKNOWN, np.int8), np.full(n_items, GIVEN, np.int8)
         np.maximum.at(labels, items, self.given[:, column])
         np.maximum.at(origins, items, self.origins[:, column])
@@ -132,7 +133,7 @@ class Learning:
             )
             values = held_out[archive.items]
             values[bare] = in_fit[archive.items[bare]]
-            threshold = threshold_in_archive(said.settings, concept, finds)
+            threshold = threshold_of(said.settings, concept, finds.best_cut(), finds.precision_cuts)
             yield Outcome(labels, values, finds, finds.scores, threshold, is_estimate=is_estimate)
 
     def _learn(self, said: _Said, concept: str) -> Iterator[Outcome | None]:

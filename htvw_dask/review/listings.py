@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
+from htvw_dask.learn.doubts import doubtful_labels
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.publish.report.suggestions import doubtful
 from htvw_dask.review.session import Review
 
-MAX_DOUBTS, MAX_NEAR = 500, 48
+MAX_NEAR = 48
 
 
 class Query(BaseModel):
@@ -32,14 +32,14 @@ def _falling(keys: Array, wanted: Array) -> Array:
 
 def _group(review: Review, query: Query) -> Array:
     archive = review.archive
-    groups, likeness = (of_item[archive.items] for of_item in archive.likeness.groups)
+    groups, likeness = (of_item[archive.items] for of_item in archive.short_vectors.clusters)
     return _falling(likeness, archive.is_scored & (groups == query.group))
 
 
 def _like(review: Review, query: Query) -> Array:
     archive = review.archive
     items = archive.items[[archive.number(path) for path in query.like or [""]]]
-    return _falling(archive.likeness.to(items)[archive.items], archive.is_scored)
+    return _falling(archive.similarity_to(tuple(items))[archive.items], archive.is_scored)
 
 
 def _search(review: Review, query: Query) -> Array:
@@ -69,12 +69,17 @@ def _finds(review: Review, query: Query) -> Array:
 
 
 def _doubtful(review: Review, query: Query) -> Array:
-    outcome = review.outcome(query.concept)
-    scores, items = outcome.scores(), review.archive.items
-    rows = doubtful(
-        scores, scores >= outcome.threshold, outcome.labels.known, ~outcome.labels.judged, items, MAX_DOUBTS
-    )
-    return np.array(rows, int)
+    archive, numbers = review.archive, np.flatnonzero(review.archive.is_scored)
+    outcomes = {name: outcome for name in review.concepts if (outcome := review.outcome(name)).finds}
+    rows, concepts = archive.rows.with_labels(archive.labels_after(review.answers))[numbers], list(outcomes)
+
+    def values_of(some: Array) -> Array:
+        return np.column_stack([outcome.values[numbers[some]] for outcome in outcomes.values()])
+
+    doubts = doubtful_labels(rows, concepts, archive.run.settings.labels.missing, values_of)
+    return numbers[
+        [doubt.row for doubt in doubts if concepts[doubt.concept] == review.spelled(query.concept)]
+    ]
 
 
 def _crossing(review: Review, query: Query) -> Array:

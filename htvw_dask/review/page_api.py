@@ -65,7 +65,7 @@ class PageApi:
         archive = self._review.archive
         if not (rows := archive.rows_with(photo.digest)):
             raise InputError(f"{photo.path!r} has left the run since the page showed it")
-        return next((row for row in rows if archive.rows.paths[row] == photo.path), rows[0])
+        return next((row for row in rows if archive.rows[row].path == photo.path), rows[0])
 
     def _concept(self, name: str) -> Json:
         names = {"name": name, "handle": BY_ID + self._review.answers.id_of(name)}
@@ -194,7 +194,7 @@ class PageApi:
     @validate_call
     def groups(self) -> Json:
         archive, cards = self._review.archive, []
-        groups, likeness = (of_item[archive.items] for of_item in archive.likeness.groups)
+        groups, likeness = (of_item[archive.items] for of_item in archive.short_vectors.clusters)
         for group in np.unique(groups[archive.is_scored]).tolist():
             rows = np.flatnonzero(archive.is_scored & (groups == group))
             typical = rows[np.argsort(-likeness[rows])][:: max(len(rows) // 8, 1)][:4]

@@ -3,21 +3,24 @@
 import re
 import time
 from collections import Counter
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from htvw_dask.errors import InputError
+from htvw_dask.errors import InputError, PhotoError
 from htvw_dask.index.features.user_vectors import reads_photos
+from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.answered import RowFinder
+from htvw_dask.index.similarity import Similarity
 from htvw_dask.methods.arrays import Array
-from htvw_dask.review.clusters import Likeness
+from htvw_dask.review.clusters import ShortVectors
 from htvw_dask.review.text_search import Matcher
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.losses import if_moved
-from htvw_dask.sources.rows import Row, concepts_of, fold
+from htvw_dask.sources.rows import Row, fold
 
 MAX_FOLDERS = 50
 N_PROBED, PROBE_EVERY = 4, 60.0  # seconds
@@ -41,16 +44,18 @@ class Archive(RowFinder):
         #: One row of each item that may be learned from, by rising item, which is a random order.
         usable = np.flatnonzero(self.is_usable)
         self.distinct = usable[np.unique(self.items[usable], return_index=True)[1]]
-        stated = concepts_of(self.rows.stated[~self.is_test])
+        stated = concepts_of(self.rows[~self.is_test])
         self.given_concepts = list({fold(n): n for n in (*run.settings.descriptions, *stated)}.values())
         self._advice = 0.0, ""
-        self.source_names = {*run.settings.concepts, *concepts_of(self.rows.stated.values)}
+        #: Each page of a listing asks again.
+        self.similarity_to = lru_cache(maxsize=2)(self._similarity_to)
+        self.source_names = {*run.settings.concepts, *concepts_of(self.rows)}
 
     def labels_after(self, answers: Answers) -> dict[int, Row]:
         return self.answered(answers, exclusive=self.run.settings.labels.exclusive)
 
     def number(self, path: str) -> int:
-        if (number := self.rows.paths.find(path)) is None:
+        if (number := self.rows.find(path)) is None:
             raise InputError(f"{path!r} is not in the run; write paths as in scores.csv")
         if reason := self.run.index.items.reasons[number]:
             raise InputError(f"{path!r} was skipped: {reason}")
@@ -60,15 +65,20 @@ class Archive(RowFinder):
         """Say what to do if none of a few photos is where the run last saw it."""
         if time.monotonic() > self._advice[0]:
             rows = np.flatnonzero(self.is_scored)
-            places = self.rows.locations(rows[:: len(rows) // N_PROBED + 1])
+            places = self.rows[rows[:: len(rows) // N_PROBED + 1]].locations()
             has_moved = reads_photos(self.run.settings) and not any(map(_is_there, places))
             advice = f"The photos of {self.index.collection} are not there. {if_moved(self.run.folder)}"
             self._advice = time.monotonic() + PROBE_EVERY, advice if has_moved else ""
         return self._advice[1]
 
     @cached_property
-    def likeness(self) -> Likeness:
-        return Likeness(self.run)
+    def short_vectors(self) -> ShortVectors:
+        return ShortVectors(self.run)
+
+    def _similarity_to(self, items: tuple[int, ...]) -> Array:
+        with suppress(PhotoError):
+            return Similarity.of(self.run).to_items(np.array(items))
+        return np.zeros(len(self.index.items))
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -80,7 +90,7 @@ class Archive(RowFinder):
         numbers: dict[str, int] = {}
         of_row = [
             numbers.setdefault(path.replace("\\", "/").rpartition("/")[0], len(numbers))
-            for path in self.rows.paths
+            for path in self.rows.paths()
         ]
         return np.array(of_row), [f"{folder}/" for folder in numbers]
 

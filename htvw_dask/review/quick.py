@@ -2,7 +2,7 @@
 
 The sample's system is factorised once, and an answer only changes it by a low rank. The items beyond the
 sample need a product with all their vectors. Where that would keep a person waiting, their values are first
-guessed from the short vectors of `Likeness`, and worked out a block at a time afterwards.
+guessed from the `ShortVectors`, and worked out a block at a time afterwards.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -95,7 +95,7 @@ class QuickLearner:
         self._sample = sample = sample_rows(run)
         views = {name: [matrix] for name, matrix in run.index.matrices.items()}
         features, _, embedding, matrices = learner_inputs(run, views, sample.items)
-        self._n_items = len(run.index.items.digests)
+        self._n_items = len(run.index.items)
         self._beyond = np.setdiff1d(np.arange(self._n_items), sample.items, assume_unique=True)
         names, tagged = head_features(run.settings, list(features)), tagged_items(run, views)
         n_dims = sum(each[-1].n_dims for each in matrices.values() if not each[-1].is_sparse)
@@ -116,14 +116,14 @@ class QuickLearner:
     @cached_property
     def _regression(self) -> Array:
         """Give the matrix that turns the sample's values into weights on the short vectors."""
-        points = from_half(self._archive.likeness.points[self._sample.items])
+        points = from_half(self._archive.short_vectors.points[self._sample.items])
         points -= points.mean(axis=0)
         scatter = points.T @ points
         scatter[np.diag_indices(len(scatter))] += scatter.trace() / len(scatter) / 100
         return linalg.solve(scatter, points.T, assume_a="pos")
 
     def _guess(self, values: Array) -> Array:
-        guessed = times(self._archive.likeness.points, self._regression @ values)
+        guessed = times(self._archive.short_vectors.points, self._regression @ values)
         inside = guessed[self._sample.items]
         return values.mean() + (guessed[self._beyond] - inside.mean()) * values.std() / (inside.std() or 1)
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from htvw_dask.errors import InputError
 from htvw_dask.index.catalog.gone import make_copies, worth_copying
 from htvw_dask.index.features.prompts import checked_words, require_words
-from htvw_dask.index.run import OpenedRun, latest
+from htvw_dask.index.run import OpenedRun
 from htvw_dask.review.photos import Archive
-from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.cache import latest
 from htvw_dask.sources.answers.log import (
     Answer,
     AnswerLog,
@@ -50,7 +50,7 @@ class Recorder:
         """Take in what other programs have done in the folder: new answers, or a new index."""
         note, has_news = latest(self.folder, "index"), self._log.refresh()
         if note != self._index_note or not note:
-            self.archive = Archive(OpenedRun.from_store(self.folder, Journal(quiet=True)))
+            self.archive = Archive(OpenedRun.from_store(self.folder))
             self._index_note, has_news = note, True
         if has_news:
             self._replay()

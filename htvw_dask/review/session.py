@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.index.repair import repairing
-from htvw_dask.index.run import latest
+from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
 from htvw_dask.methods.arrays import UNKNOWN
 from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
@@ -20,7 +19,9 @@ from htvw_dask.publish.step import learn_and_publish
 from htvw_dask.review.learning import Learning
 from htvw_dask.review.outcome import Outcome, Standing
 from htvw_dask.review.recording import Recorder
+from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.execution.tasks import Runner
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.claim import claimed
 from htvw_dask.sources.answers.log import Origin
@@ -69,7 +70,7 @@ class Review(Recorder):
     def questions(self, concept: str, count: int, passed: Iterable[str] = ()) -> list[tuple[int, Origin]]:
         """Choose rows to ask about, but for the `passed` digests, and say how each was chosen."""
         outcome, archive = self.outcome(concept), self.archive
-        closed = np.zeros(len(archive.run.index.items.digests), bool)
+        closed = np.zeros(len(archive.run.index.items), bool)
         closed[archive.items[outcome.labels.known != UNKNOWN]] = True
         closed[archive.items[[row for digest in passed for row in archive.rows_with(digest)]]] = True
         closed[archive.items[archive.is_usable & ~archive.is_scored]] = True
@@ -92,7 +93,7 @@ class Review(Recorder):
     def found(self, concept: str) -> list[str]:
         """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
         rows = self._exact(concept).found_rows()
-        return list(self.archive.rows.paths[rows])
+        return list(self.archive.rows[rows].paths())
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -100,7 +101,7 @@ class Review(Recorder):
         self.sync()
         rows, concepts = np.flatnonzero(self.archive.is_scored), self.concepts
         columns = np.reshape([self._exact(name).scores(rows) for name in concepts], (-1, len(rows)))
-        return scores_frame(self.archive.rows.paths[rows], concepts, columns.T)
+        return scores_frame(self.archive.rows[rows].paths(), concepts, columns.T)
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -116,7 +117,7 @@ class Review(Recorder):
     @property
     def skipped(self) -> pd.DataFrame:
         rows, reasons = self.archive.index.listed()
-        return skipped_frame((path, why) for path, why in zip(rows.paths, reasons, strict=True) if why)
+        return skipped_frame((path, why) for path, why in zip(rows.paths(), reasons, strict=True) if why)
 
     def precision_range(self, concept: str) -> tuple[float, float]:
         """Return a 90% range for the share of `found` that is right."""
@@ -146,7 +147,7 @@ class Review(Recorder):
         journal = Journal(quiet=True)
         with claimed(self.folder, journal.notice) as claim:
             self.sync()
-            run = replace(self.archive.run, journal=journal, used=self._indexed)
-            run.index = self.archive.run.index
+            run = OpenedRun.of(self.folder, self.archive.run.settings, Runner(journal))
+            run.cache.used, run.index = self._indexed, self.archive.run.index
             run = with_answers(run, self.answers)
-            return repairing(run, claim, lambda: learn_and_publish(run, claim))
+            return repairing(run.cache, claim, lambda: learn_and_publish(run, claim))

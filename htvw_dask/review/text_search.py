@@ -7,7 +7,6 @@ import numpy as np
 from htvw_dask.index.features.prompts import checked_words, direction_of, require_words
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array
-from htvw_dask.review.clusters import load_half
 from htvw_dask.review.held import times
 
 MAX_HELD_BYTES = 2**30
@@ -19,7 +18,11 @@ class Matcher:
         name = require_words(run.settings, "a search")
         self._matrix, self._network = run.index.matrices[name], run.index.networks[name]
         fits = 2 * self._matrix.n_rows * self._network.n_dims <= MAX_HELD_BYTES
-        self._held = load_half(self._matrix, self._network.n_dims) if hold and fits else None
+        self._held = (
+            self._matrix.take_half(np.arange(self._matrix.n_rows), self._network.n_dims)
+            if hold and fits
+            else None
+        )
         self.to = lru_cache(maxsize=16)(self._to)
 
     def _to(self, text: str) -> Array:

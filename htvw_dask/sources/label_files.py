@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files
+from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.paths.splits import as_split, is_container, split_name
 from htvw_dask.sources.readers import read_source
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection, Row, concepts_of
+from htvw_dask.sources.rows import Collection, Row
 from htvw_dask.sources.tables.columns import shown
 from htvw_dask.sources.tables.documents import JSON_LINES
 from htvw_dask.sources.tables.sheets import PARQUET, WORKBOOKS

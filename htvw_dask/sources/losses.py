@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import compress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from htvw_dask.errors import InputError
-from htvw_dask.methods.packed import Texts, hashes_of
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.rows import Row
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
+from htvw_dask.sources.text_columns import decoded, text_column
 
 #: A loss is sudden from this share and number of photos on, or when it is total.
 SUDDEN_SHARE, SUDDEN_COUNT = 0.1, 3
@@ -29,7 +30,7 @@ def if_moved(run: str) -> str:
 class EarlierPhotos:
     """The photos that the last result scored."""
 
-    paths: Texts = field(default_factory=lambda: Texts.of(()))
+    paths: pa.ChunkedArray = field(default_factory=lambda: text_column(()))
     #: By their places in `paths`, the examples and their concepts.
     given: Mapping[int, Sequence[str]] = field(default_factory=dict)
     #: Whether they came from listing the same folder as now. A row leaves a table on purpose.
@@ -55,13 +56,12 @@ class EarlierPhotos:
         """Refuse a sudden loss among all photos, or among one concept's examples. `reasons` is by row."""
         if not self.paths:
             return
-        now = RowTable.of(rows).paths
-        skipped = dict(zip(compress(now, reasons), filter(None, reasons), strict=True))
-        lost = {at: skipped[path] for at, path in enumerate(self.paths if skipped else ()) if path in skipped}
+        now = np.asarray(pc.index_in(self.paths, PhotoTable.of(rows).arrow["path"]).fill_null(-1))
+        stayed, is_skipped = now >= 0, np.array([*map(bool, reasons), False])[now]
+        lost: dict[int, str] = {at: reasons[now[at]] for at in np.flatnonzero(is_skipped).tolist()}
         # A moved photo is still there, and a folder without any of its old photos is a new batch.
         n_vanished = len(self.paths) - len(rows)
         if self.same_folder and n_vanished > 0:
-            stayed = np.isin(hashes_of(self.paths), hashes_of(now))
             lost |= dict.fromkeys(np.flatnonzero(~stayed)[: n_vanished * stayed.any()].tolist(), _UNLISTED)
         examples = defaultdict(list)
         for at, concepts in self.given.items() if lost else ():
@@ -71,7 +71,7 @@ class EarlierPhotos:
             gone = [at for at in paths if at in lost]
             if gone and len(gone) >= min(max(SUDDEN_COUNT, SUDDEN_SHARE * len(paths)), len(paths)):
                 reason = Counter(lost[at] for at in gone).most_common(1)[0][0]
-                example = self.paths[next(at for at in gone if lost[at] == reason)]
+                example = decoded(self.paths[next(at for at in gone if lost[at] == reason)].as_py())
                 raise InputError(
                     f"{len(gone):,} of the last result's {len(paths):,} {name} cannot be used now, such as "
                     f"{example}: {reason}. {_LIKELY_CAUSE}; to go on without them, add --allow-missing"

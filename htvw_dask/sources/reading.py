@@ -6,19 +6,21 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow.compute as pc
 
 from htvw_dask.errors import InputError
-from htvw_dask.methods.packed import hashes_of
 from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import containers, files
 from htvw_dask.sources.label_files import label_files, with_label_files
+from htvw_dask.sources.labels import concepts_of, one_spelling
 from htvw_dask.sources.paths.listing import is_photo, is_raw, list_files, raw_twins
 from htvw_dask.sources.paths.omissions import TWINS, omission, omissions
 from htvw_dask.sources.readers import READERS, folders, read_source
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection, Row, concepts_of, merged, one_spelling
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.rows import Collection, Row, merged
+from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.columns import shown
+from htvw_dask.sources.text_columns import text_column
 
 
 def read_collection(
@@ -55,10 +57,10 @@ def read_collection(
     if not found.rows:
         raise InputError("; ".join([f"{source} holds no photos", *_left_out(found), *found.notices]))
 
-    found.rows = rows = _merge_twins(RowTable.of(found.rows), found.left_out)
+    found.rows = rows = _merge_twins(PhotoTable.of(found.rows), found.left_out)
     if labels_from == "none":
         found.rows = rows.restated(Row.without_labels)
-    elif found.splits_inferred and {row.split for row in rows.stated if row.positives} == {"test"}:
+    elif found.splits_inferred and {row.split for row in rows.labels() if row.positives} == {"test"}:
         found.rows = rows.restated(lambda row: replace(row, split="") if row.split == "test" else row)
         found.notices.append("only the test split has labels, so it is used for training")
     if "keywords" in (labels_from, tags_from):
@@ -67,8 +69,8 @@ def read_collection(
         found = (
             add_as_labels(found, twins, keywords) if labels_from == "keywords" else add_as_tags(found, twins)
         )
-    rows = RowTable.of(found.rows)
-    found.rows = rows.restated(one_spelling(rows.stated))
+    rows = PhotoTable.of(found.rows)
+    found.rows = rows.restated(one_spelling(rows))
     found.notices = [*_left_out(found), *found.notices]
     if found.why_no_photos and found.has_plain_paths:
         found.notices.append(found.why_no_photos)
@@ -105,10 +107,10 @@ def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, di
             )
         else:
             found = with_label_files(folder, found, names)
-    found.rows = rows = RowTable.of(found.rows)
+    found.rows = rows = PhotoTable.of(found.rows)
     photos = [name for name in listing.names if is_photo(name)]
-    places = hashes_of(files.join(folder.location, name) for name in photos)
-    unnamed = [photos[at] for at in np.flatnonzero(~np.isin(places, hashes_of(rows.locations())))]
+    places = text_column(files.join(folder.location, name) for name in photos)
+    unnamed = [photos[at] for at in np.flatnonzero(pc.invert(pc.is_in(places, rows.location_column())))]
     all_twins = raw_twins(photos)
     twins = {raw: all_twins[raw] for raw in unnamed if raw in all_twins}
     unlisted = [name for name in unnamed if name not in twins]
@@ -118,13 +120,13 @@ def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, di
     }
 
 
-def _merge_twins(rows: RowTable, left_out: list[str]) -> RowTable:
+def _merge_twins(rows: PhotoTable, left_out: list[str]) -> PhotoTable:
     """Make one row of a raw file and its JPEG, where a table names both."""
-    if not (twins := any(map(is_raw, rows.names)) and raw_twins(list(rows.locations()))):
+    if not (twins := any(map(is_raw, rows.texts("name"))) and raw_twins(list(rows.locations()))):
         return rows
     raws = {twins[row.location]: row for row in rows if row.location in twins}
     left_out.append(omission([row.path for row in raws.values()], TWINS))
-    return RowTable.of(
+    return PhotoTable.of(
         merged(row, raws[row.location]) if row.location in raws else row
         for row in rows
         if row.location not in twins
@@ -136,10 +138,10 @@ def _left_out(collection: Collection) -> list[str]:
 
 
 def _summary(source: str, collection: Collection) -> str:
-    rows = RowTable.of(collection.rows).stated
+    rows = PhotoTable.of(collection.rows)
     counts = [f"{len(rows):,} photo(s)"]
-    if n_labelled := sum(row.labelled for row in rows):
+    if n_labelled := rows.where(lambda row: row.labelled).sum():
         counts.append(f"{n_labelled:,} labelled with {len(concepts_of(rows)):,} concept(s)")
-    if n_test := sum(row.split == "test" for row in rows):
+    if n_test := rows.is_test.sum():
         counts.append(f"{n_test:,} in the test split")
     return f"read {source} as {collection.form}: {', '.join(counts)}"

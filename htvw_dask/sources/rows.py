@@ -1,18 +1,12 @@
-"""A collection in memory: a row for each photo, and its labels as a matrix."""
+"""A collection in memory: a row for each photo, and the rules for names."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Literal
 
-import numpy as np
-
 from htvw_dask.errors import InputError
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.packed import Coded
 
 #: A row that is "gone" is in no collection. An index keeps it for its answers: see index/catalog/gone.py.
 Split = Literal["", "train", "test", "gone"]
@@ -59,7 +53,7 @@ class Row:
 
 @dataclass
 class Collection:
-    #: A RowTable, once the collection is read.
+    #: A PhotoTable, once the collection is read.
     rows: Sequence[Row]
     notices: list[str] = field(default_factory=list)
     #: How the input was read, as in "a COCO export".
@@ -124,70 +118,3 @@ def merged(first: Row, second: Row) -> Row:
 
 def as_tags(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(filter(None, map(fold, names)))))
-
-
-def _spellings(rows: Iterable[Row]) -> dict[str, str]:
-    """Map each folded name to its commonest spelling; among equals, the first in sorted order."""
-    sets = Counter(names for row in rows for names in (row.positives, row.negatives, row.unknowns) if names)
-    counts: Counter[str] = Counter()
-    for names, count in sets.items():
-        for name in names:
-            counts[name] += count
-    chosen: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        chosen.setdefault(fold(name), name)
-    return chosen
-
-
-def one_spelling(rows: Sequence[Row]) -> Callable[[Row], Row]:
-    """Make the rule that spells each concept one way. Test rows decide only what no other row mentions."""
-    chosen = _spellings(row for row in rows if row.split == "test")
-    chosen |= _spellings(row for row in rows if row.split != "test")
-
-    @cache
-    def respell(names: frozenset[str]) -> frozenset[str]:
-        return frozenset(chosen[fold(name)] for name in names)
-
-    return lambda row: replace(
-        row,
-        positives=respell(row.positives),
-        negatives=respell(row.negatives),
-        unknowns=respell(row.unknowns),
-    )
-
-
-def concepts_of(rows: Iterable[Row]) -> list[str]:
-    """Return the sorted names that the rows mention, as a positive, a negative or an unknown."""
-    return sorted(_spellings(rows).values())
-
-
-def label_matrix(
-    rows: Sequence[Row], concepts: Sequence[str], missing: Literal["negative", "unknown"]
-) -> Array:
-    """Return POSITIVE, NEGATIVE or UNKNOWN, int8 (n_rows, n_concepts). Names match in any case."""
-    if isinstance(rows, Coded):
-        return label_matrix(rows.values, concepts, missing)[rows.codes]
-    columns = {fold(concept): column for column, concept in enumerate(concepts)}
-    column_of = cache(lambda name: columns.get(fold(name)))
-    # Many rows say the same, so each distinct statement is filled in once.
-    distinct: dict[tuple[bool, frozenset[str], frozenset[str], frozenset[str]], int] = {}
-    index = [
-        distinct.setdefault((r.listed, r.unknowns, r.negatives, r.positives), len(distinct)) for r in rows
-    ]
-    matrix = np.full((len(distinct), len(concepts)), UNKNOWN, np.int8)
-    for line, (listed, *stated) in zip(matrix, distinct, strict=True):
-        if listed and missing == "negative":
-            line[:] = NEGATIVE
-        for value, names in zip((UNKNOWN, NEGATIVE, POSITIVE), stated, strict=True):
-            for column in map(column_of, names):
-                if column is not None:
-                    line[column] = value
-    return matrix[np.array(index, np.intp)]
-
-
-def open_labels(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
-    """Mark, (n_rows, n_concepts), the labels that are left to be predicted."""
-    if isinstance(rows, Coded):
-        return open_labels(rows.values, concepts)[rows.codes]
-    stated = [replace(row, listed=False) if row.incomplete else row for row in rows]
-    return np.asarray(label_matrix(stated, concepts, "negative") == UNKNOWN)

@@ -1,125 +1,189 @@
-"""A collection's rows as columns."""
+"""A collection's rows as an Arrow table, in the order of their source."""
 
 import json
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property, lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Coded, Coder, Column, Texts
 from htvw_dask.redaction import redact
 from htvw_dask.sources.rows import Row
+from htvw_dask.sources.text_columns import (
+    TEXT,
+    decoded,
+    encoded,
+    lines_in,
+    text_batches,
+    text_column,
+    texts_in,
+)
 
-#: The fields of a row that say what it shows, and how it is used.
-_STATED = [field.name for field in fields(Row) if field.name not in ("path", "location", "tags", "group")]
-_stated_by = attrgetter(*_STATED)
+#: A location is a folder, with its last slash, and a name. `tags` has one on each line, and `labels` is JSON.
+COLUMNS = "path", "folder", "name", "tags", "group", "labels"
+_REPETITIVE = "folder", "group", "labels"
+_LABEL_FIELDS = [
+    field.name for field in fields(Row) if field.name not in ("path", "location", "tags", "group")
+]
+_label_values = attrgetter(*_LABEL_FIELDS)
 
 
-def _bare_row(stated: Iterable[Any]) -> Row:
-    """JSON has lists where a row has sets."""
-    values: Iterable[Any] = (frozenset(value) if isinstance(value, list) else value for value in stated)
-    return Row("", "", **dict(zip(_STATED, values, strict=True)))
+@lru_cache(maxsize=2**16)
+def _as_json(values: tuple[Any, ...]) -> str:
+    return json.dumps(dict(zip(_LABEL_FIELDS, values, strict=True)), default=sorted)
 
 
-@dataclass(eq=False, repr=False)
-class RowTable(Column[Row]):
-    """It makes a Row whenever one is asked for, so work on all rows is quicker on a column."""
+@lru_cache(maxsize=2**16)
+def _from_json(text: str) -> dict[str, Any]:
+    return {name: frozenset(v) if isinstance(v, list) else v for name, v in json.loads(text).items()}
 
-    paths: Texts
-    #: A location is a folder, with its last slash, and a name.
-    folders: Coded[str]
-    names: Texts
-    tags: Coded[tuple[str, ...]]
-    groups: Coded[str]
-    #: Each row's labels and split, as a Row that has nothing else.
-    stated: Coded[Row]
+
+def _line(row: Row) -> tuple[str, ...]:
+    folder, slash, name = row.location.rpartition("/")
+    return (
+        redact(row.path),
+        folder + slash,
+        name,
+        "\n".join(row.tags),
+        row.group,
+        _as_json(_label_values(row)),
+    )
+
+
+def _row(line: Sequence[str]) -> Row:
+    path, folder, name, tags, group, labels = line
+    return Row(path, folder + name, tags=tuple(tags.splitlines()), group=group, **_from_json(labels))
+
+
+def tag_column(documents: Iterable[Sequence[str]]) -> pa.ChunkedArray:
+    return text_column(map("\n".join, documents))
+
+
+def tags_in(column: pa.ChunkedArray) -> list[tuple[str, ...]]:
+    return [tuple(text.splitlines()) for text in texts_in(column)]
+
+
+def has_text(column: pa.ChunkedArray) -> Array:
+    return np.asarray(pc.binary_length(column)) > 0
+
+
+class PhotoTable(Sequence[Row]):
+    """An integer gives a Row. A slice, or an array of numbers or marks, gives a shorter table.
+
+    Making Rows is slow, so work on all of them goes through the columns, or through `distinct_labels`.
+    """
+
+    def __init__(self, arrow: pa.Table) -> None:
+        self.arrow = arrow
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> "RowTable":
-        if isinstance(rows, RowTable):
+    def of(cls, rows: Iterable[Row]) -> "PhotoTable":
+        if isinstance(rows, PhotoTable):
             return rows
-        folders, tags, groups, stated = Coder(), Coder(), Coder(), Coder()
+        return cls.joined(
+            pa.table({n: part[n].dictionary_encode() if n in _REPETITIVE else part[n] for n in COLUMNS})
+            for part in text_batches(COLUMNS, map(_line, rows))
+        )
 
-        def paths_and_names() -> Iterator[str]:
-            for row in rows:
-                folder, slash, name = row.location.rpartition("/")
-                folders.add(folder + slash)
-                tags.add(row.tags)
-                groups.add(row.group)
-                stated.add(_stated_by(row))
-                yield from (redact(row.path), name)
-
-        both = Texts.of(paths_and_names())
-        coded = tags.column(), groups.column(), stated.column().mapped(_bare_row)
-        return cls(both[::2], folders.column(), both[1::2], *coded)
+    @classmethod
+    def joined(cls, parts: Iterable[pa.Table]) -> "PhotoTable":
+        return cls(pa.concat_tables(parts).unify_dictionaries().combine_chunks())
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.arrow)
 
-    def _columns(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self)]
+    def __iter__(self) -> Iterator[Row]:
+        return map(_row, lines_in(self.arrow))
 
-    def entries(self, span: slice) -> Iterator[Row]:
-        columns = (column.entries(span) for column in self._columns())
-        for path, folder, name, tags, group, said in zip(*columns, strict=True):
-            labels = said.positives, said.negatives, said.unknowns, said.listed
-            answers = said.judged, said.asked, said.checked, said.incomplete
-            yield Row(path, folder + name, *labels, tags, said.split, group, *answers)
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, int | np.integer):
+            return _row([decoded(column[int(at)].as_py()) for column in self.arrow.columns])
+        if isinstance(at, slice):
+            return PhotoTable(self.arrow[at])
+        numbers = np.flatnonzero(at) if np.asarray(at).dtype == bool else np.asarray(at, np.int64)
+        return PhotoTable(self.arrow.take(numbers))
 
-    def take(self, at: Array | slice) -> "RowTable":
-        return RowTable(*(column.take(at) for column in self._columns()))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
-    def locations(self, at: Array | slice = slice(None)) -> Iterator[str]:
-        return map(str.__add__, self.folders.take(at), self.names.take(at))
+    def texts(self, column: str) -> Iterator[str]:
+        return texts_in(self.arrow[column])
+
+    def paths(self) -> Iterator[str]:
+        return self.texts("path")
+
+    def location_column(self) -> pa.ChunkedArray:
+        return pc.binary_join_element_wise(
+            self.arrow["folder"].cast(TEXT), self.arrow["name"], pa.scalar(b"", TEXT)
+        )
+
+    def locations(self) -> Iterator[str]:
+        return map(str.__add__, self.texts("folder"), self.texts("name"))
+
+    def has_distinct_paths(self) -> bool:
+        return bool(pc.count_distinct(self.arrow["path"]).as_py() == len(self))
+
+    @cached_property
+    def _by_hash(self) -> tuple[Array, Array]:
+        order = np.argsort(hashes := np.fromiter(map(hash, self.paths()), np.int64), kind="stable")
+        return hashes[order], order
+
+    def find(self, path: str) -> int | None:
+        """Return the number of the last row with this path."""
+        (hashes, order), paths = self._by_hash, self.arrow["path"]
+        alike = order[hashes.searchsorted(hash(path)) : hashes.searchsorted(hash(path), "right")]
+        return next((row for row in alike[::-1].tolist() if paths[row].as_py() == encoded(path)), None)
+
+    @cached_property
+    def distinct_labels(self) -> tuple[list[Row], Array]:
+        """The distinct labels and splits, as Rows with nothing else, and each row's number among them."""
+        column = self.arrow["labels"].combine_chunks()
+        used, codes = np.unique(column.indices, return_inverse=True)
+        return [Row("", "", **_from_json(text)) for text in texts_in(column.dictionary.take(used))], codes
+
+    def labels(self) -> Iterator[Row]:
+        """Yield each row's entry of `distinct_labels`."""
+        distinct, codes = self.distinct_labels
+        return map(distinct.__getitem__, codes)
+
+    def where(self, test: Callable[[Row], object]) -> Array:
+        """Mark the rows whose labels and split pass a test."""
+        distinct, codes = self.distinct_labels
+        return np.array([bool(test(row)) for row in distinct], bool)[codes]
 
     @cached_property
     def is_test(self) -> Array:
-        return self.stated.where(lambda row: row.split == "test")
+        return self.where(lambda row: row.split == "test")
 
     @cached_property
     def is_gone(self) -> Array:
-        return self.stated.where(lambda row: row.split == "gone")
+        return self.where(lambda row: row.split == "gone")
 
-    def restated(self, change: Callable[[Row], Row]) -> "RowTable":
-        """Change every row's labels or split, by a rule that looks at nothing else."""
-        return replace(self, stated=self.stated.mapped(change))
-
-    def with_labels(self, changed: Mapping[int, Row]) -> "RowTable":
-        """Take the labels and the split of some numbered rows from others."""
-        values, codes, new = self.stated.values, self.stated.codes.copy(), Coder()
-        for row in changed.values():
-            new.add(_stated_by(row))
-        codes[list(changed)] = len(values) + np.array(new.codes, np.int32)
-        return replace(self, stated=Coded([*values, *map(_bare_row, new.column().values)], codes))
-
-    def redacted(self) -> "RowTable":
-        if not any("://" in folder for folder in self.folders.values):
-            return self
-        if all(location == redact(location) for location in self.locations()):
-            return self
-        return RowTable.of(replace(row, location=redact(row.location)) for row in self)
-
-    def arrays(self) -> dict[str, Array]:
-        coded = self.folders, self.tags, self.groups, self.stated.mapped(_stated_by)
-        values = json.dumps([column.values for column in coded], default=sorted)
-        return {
-            "texts": np.frombuffer(self.paths.data, np.uint8),
-            "starts": np.array([self.paths.starts, self.names.starts]),
-            "lengths": np.array([self.paths.lengths, self.names.lengths]),
-            "values": np.frombuffer(zlib.compress(values.encode(), 1), np.uint8),
-            "codes": np.array([column.codes for column in coded]),
-        }
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "RowTable":
-        data, values = arrays["texts"].tobytes(), json.loads(zlib.decompress(arrays["values"].data))
-        paths, names = (
-            Texts(data, *spans) for spans in zip(arrays["starts"], arrays["lengths"], strict=True)
+    def _relabelled(self, rows: Iterable[Row], codes: Array) -> "PhotoTable":
+        texts = pa.array([encoded(_as_json(_label_values(row))) for row in rows], TEXT)
+        return PhotoTable(
+            self.arrow.set_column(COLUMNS.index("labels"), "labels", texts.dictionary_encode().take(codes))
         )
-        folders, tags, groups, stated = map(Coded, values, arrays["codes"])
-        return cls(paths, folders, names, tags.mapped(tuple), groups, stated.mapped(_bare_row))
+
+    def restated(self, change: Callable[[Row], Row]) -> "PhotoTable":
+        """Change every row's labels or split, by a rule that looks at nothing else."""
+        distinct, codes = self.distinct_labels
+        return self._relabelled(map(change, distinct), codes)
+
+    def with_labels(self, changed: Mapping[int, Row]) -> "PhotoTable":
+        """Take the labels and the split of some numbered rows from others."""
+        distinct, codes = self.distinct_labels[0], self.distinct_labels[1].copy()
+        codes[list(changed)] = len(distinct) + np.arange(len(changed))
+        return self._relabelled(chain(distinct, changed.values()), codes)
+
+    def redacted(self) -> "PhotoTable":
+        has_urls = any("://" in folder for folder in texts_in(self.arrow["folder"].unique()))
+        if not has_urls or all(location == redact(location) for location in self.locations()):
+            return self
+        return PhotoTable.of(replace(row, location=redact(row.location)) for row in self)

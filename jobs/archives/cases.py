@@ -11,6 +11,7 @@ from htvw_dask.methods.learning.finds import GIVEN, Finds
 from htvw_dask.methods.learning.positive_unlabelled import Clues, fit_concept, ridges_for
 from htvw_dask.methods.learning.questions import choose_questions
 from htvw_dask.methods.solvers.ridge import RidgeSystem
+from htvw_dask.methods.statistics.calibration import thresholds_for
 from htvw_dask.methods.statistics.metrics import average_precisions
 from jobs.archives.drawing import Archive
 
@@ -59,7 +60,7 @@ def measure(case: Case) -> dict[str, float]:
     scores = np.where(case.labels == UNKNOWN, finds.scores(case.values), case.labels)[free]
     truth, found, stated = case.truth[free], scores >= finds.best_cut(), finds.at(finds.best_cut())
     precision = truth[found].mean() if found.any() else np.nan
-    strict = scores >= (finds.cut_for(0.9) or 1)
+    strict = scores >= thresholds_for(finds.precision_cuts(), 0.9)
     return {
         "examples": ((case.labels == POSITIVE) & ~free).sum(),
         "photos": len(truth),

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from htvw_dask.index.graph import build_graphs
+from htvw_dask.index.graph import project
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.prompts import read_words, store_words
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
 from htvw_dask.methods.graph.neighbours import nearest
 from htvw_dask.methods.solvers.svm import centre
-from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.schema import GraphSettings, Settings
-from htvw_dask.sources.rows import concepts_of, label_matrix
+from htvw_dask.sources.labels import concepts_of, label_matrix
 
 N_EXAMPLES = (3, 5, 8, 15, 30)
 SHARES = (0.005, 0.5)
@@ -52,11 +51,11 @@ class Archive:
 
 
 def read_collection(folder: str) -> Collection:
-    run = OpenedRun.from_store(folder, Journal(quiet=True))
+    run = OpenedRun.from_store(folder)
     rows, features = [run.index.rows[row] for row in run.index.items.rows()], []
     for name, recipe in run.settings.features.items():
         if recipe.weight and not run.settings.needs_tags(name):
-            (graph,) = build_graphs(run, [matrix := run.index.matrices[name]]).values()
+            (graph,) = project(run.cache, run.settings, [matrix := run.index.matrices[name]])
             vectors, points = (each.take(np.arange(len(rows))) for each in (matrix, graph.points))
             features.append(Feature(recipe.weight, vectors @ vectors.T, points))
     words, matches = read_words(store_words(run, concepts := concepts_of(rows))), None

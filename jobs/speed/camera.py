@@ -80,17 +80,14 @@ def whole_commands(collection: Path) -> None:
     print(f"reading and decoding alone, from a tenth of them: {alone:.0f} CPU s")
     peer = metered([sys.executable, "-m", "jobs.peers.script", str(collection), str(result)])
     print(f"the script: {peer.seconds:.0f} s, {peer.cpu_seconds:.0f} CPU s, accuracy {result.read_text():.6}")
-    for version in 1, 2:
-        shutil.rmtree(run, ignore_errors=True)
-        cost = htvw(
-            "run", collection, "--out", run, "--config=fast", "--workers=2", f"--set=images.version={version}"
-        )
-        metrics = json.loads((run / "metrics.json").read_text())
-        print(
-            f"`fast`, images.version {version}: {cost.seconds:.0f} s, {cost.cpu_seconds:.0f} CPU s, "
-            f"{peer.cpu_seconds / cost.cpu_seconds:.2f}× the script's speed, "
-            f"accuracy {metrics['test']['accuracy']:.4f}, mAP {metrics['test']['map']:.4f}"
-        )
+    shutil.rmtree(run, ignore_errors=True)
+    cost = htvw("run", collection, "--out", run, "--config=fast", "--workers=2")
+    metrics = json.loads((run / "metrics.json").read_text())
+    print(
+        f"`fast`: {cost.seconds:.0f} s, {cost.cpu_seconds:.0f} CPU s, "
+        f"{peer.cpu_seconds / cost.cpu_seconds:.2f}× the script's speed, "
+        f"accuracy {metrics['test']['accuracy']:.4f}, mAP {metrics['test']['map']:.4f}"
+    )
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from htvw_dask.methods.graph.neighbours import nearest
 from htvw_dask.methods.solvers.svm import solve
 from htvw_dask.runtime.storage.files import read_bytes
 from htvw_dask.sources.images.decoding import decode
+from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import concepts_of, label_matrix
 from jobs.speed.encoders import fitted, sample
 from jobs.speed.timing import in_turns, row, share_of_product
 

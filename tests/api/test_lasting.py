@@ -12,7 +12,7 @@ from PIL import Image
 
 import htvw_dask
 from htvw_dask import InputError
-from htvw_dask.api.last_job import update
+from htvw_dask.api.updating import update
 from htvw_dask.api.upkeep import clean
 from htvw_dask.review.server import make_app
 from tests import small

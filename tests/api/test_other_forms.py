@@ -2,15 +2,12 @@
 
 import shutil
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 from PIL import Image
 
 import htvw_dask
-from htvw_dask.index import describers
 from tests import small
-from tests.sources.images.test_cameras import GBR
 from tests.sources.test_keywords import sidecar
 
 
@@ -52,12 +49,3 @@ def test_a_photo_gets_the_keyword_that_it_lacks(home, htvw):
     assert htvw("run kept --out out --set labels.from=keywords --set labels.keywords=fence,Rome")[0] == 0
     labels = {row["path"]: row["labels"] for row in small.read_rows("out/annotations.csv")}
     assert labels["0.png"] == labels["1.png"] == "Rome;fence"
-
-
-def test_only_the_photos_that_a_profile_changes_are_described_again(home, htvw, monkeypatch):
-    Image.open(min(Path("album/dog").iterdir())).save("album/profiled.png", icc_profile=GBR)
-    assert htvw("run album --out out --set images.version=1")[0] == 0
-    monkeypatch.setattr(describers, "decode", spy := Mock(wraps=describers.decode))
-    assert htvw("run album --out out")[0] == 0
-    decoded = {(call.args[0], call.kwargs["version"]) for call in spy.call_args_list}
-    assert decoded == {(Path("album/profiled.png").read_bytes(), 2)}

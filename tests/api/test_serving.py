@@ -23,7 +23,9 @@ TABLE = "photos/collection.csv"
 def reads(monkeypatch):
     """The names of the photos that are opened."""
     names, pour = [], photos._stream_file
-    monkeypatch.setattr(photos, "_stream_file", lambda at, *more: names.append(Path(at).name) or pour(at, *more))
+    monkeypatch.setattr(
+        photos, "_stream_file", lambda at, *more: names.append(Path(at).name) or pour(at, *more)
+    )
     return names
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 from pydantic import create_model
 
-from htvw_dask.api.running import run_steps
+from htvw_dask.api.running import Request, run_steps
 from htvw_dask.runtime.settings.recipes import KINDS, Descriptor, TopologySettings, kind_of
 from htvw_dask.runtime.settings.schema import Images, Learner
 from htvw_dask.runtime.storage.store import fingerprint
@@ -30,7 +30,9 @@ assert not {"dask", "distributed"} & set(sys.modules)
 
 
 def index(collection, out):
-    return run_steps(str(collection), out, small.SMALL, (), (), "threads", None, quiet=True, index_only=True)
+    return run_steps(
+        Request(str(collection), str(out), small.SMALL, index_only=True), "threads", None, quiet=True
+    )
 
 
 def test_learning_from_an_index_needs_no_dask_and_no_photos(table, finished, tmp_path):

@@ -6,7 +6,6 @@ It works in /archive, which must not exist yet, so that the samples name no fold
 """
 
 import json
-import pickle
 import shutil
 import sys
 from contextlib import chdir
@@ -19,7 +18,7 @@ import typer
 import htvw_dask
 from htvw_dask import cli
 from htvw_dask.index.backbones import network
-from htvw_dask.learn.description import FORMAT_VERSION
+from htvw_dask.runtime.upgrade import FORMAT_VERSION
 from tests import small
 from tests.index.toy_model import ToyModel, save_toy
 
@@ -77,19 +76,7 @@ def store():
 
 
 def interface():
-    """Fitted estimators with an input and its output, and the public names and flags."""
-    rng = np.random.default_rng(0)
-    photos = list(rng.integers(256, size=(12, 48, 48, 3), dtype=np.uint8))
-    words = htvw_dask.VisualWords("localized-soft", 8, topology={"order": 2}, pca=8, images={"size": 48})
-    rows = words.fit_transform(photos)
-    eigenmaps = htvw_dask.GraphEigenmaps(3, 2).fit(rows)
-    classifier = htvw_dask.ConceptClassifier(folds=2).fit(rows, np.arange(12) % 3)
-    samples = [
-        (words, "transform", photos[:2], rows[:2]),
-        (eigenmaps, "transform", rows + 0.01, eigenmaps.transform(rows + 0.01)),
-        (classifier, "predict_proba", rows, classifier.predict_proba(rows)),
-    ]
-    Path("estimators.pickle").write_bytes(pickle.dumps(samples))
+    """The public names and flags."""
     commands = typer.main.get_command(cli.app).commands
     public = {
         "names": {name: small.parameters(getattr(htvw_dask, name)) for name in htvw_dask.__all__},

@@ -1,9 +1,9 @@
 """What each release wrote must open, whole, in this version, and what it offered must still be offered."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,14 +12,14 @@ from PIL import Image
 
 import htvw_dask
 from htvw_dask import cli
-from htvw_dask.learn.description import FORMAT_VERSION
+from htvw_dask.index import extract
+from htvw_dask.runtime.upgrade import FORMAT_VERSION
 from htvw_dask.sources.images.photos import digest_of
 from tests import small
 from tests.api.test_lasting import with_comment
 from tests.sources.images.test_cameras import GBR
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-INDEX_STAGES = "extract", "vocabulary", "encode", "graph", "embed"
 
 
 def unpack(version, suffix, folder):
@@ -67,17 +67,23 @@ def test_an_old_store_is_reused_and_every_output_keeps_its_fields(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     old = shutil.copytree("run", tmp_path / "old")
     assert len(htvw_dask.similar("run", "photos/000.jpg", top=3)) == 3
+    monkeypatch.setattr(extract, "describe_photos", described := Mock(wraps=extract.describe_photos))
     small.run(
         "collection/collection.csv", "run", config=json.loads((old / "run.json").read_text())["settings"]
     )
 
     stages = json.loads(Path("run/run.json").read_text())["stages"]
-    assert [name for name in INDEX_STAGES if not stages[name]["reused"]] == []
+    assert (stages["extract"]["reused"], stages["vocabulary"]["reused"], described.call_count) == (
+        True,
+        True,
+        0,
+    )
+    small.assert_same_scores(old, "run", tolerance=0.02)
     for table in old.glob("*.csv"):
         assert table.read_text().split()[0] == Path("run", table.name).read_text().split()[0]
     for name in "run.json", "metrics.json", "model/model.json":
         before, after = (keys_of(json.loads(Path(run, name).read_text())) for run in (old, "run"))
-        assert before <= after
+        assert before - after <= {"settings.images.version", "settings.resources.descriptors"}
     assert htvw_dask.export("run", "run.txt", format="imageclef").written == 16
     assert htvw_dask.export("run", "sidecars", format="xmp").kept == 0
 
@@ -109,13 +115,6 @@ def test_answers_of_version_1_find_photos_that_were_rewritten_before_the_upgrade
             in small.run("collection/collection.csv", "run", config=settings).notices
         )
     assert [row["path"] for row in small.read_rows("run/labels.csv") if row["source"] == "answered"] == paths
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_pickled_estimators_give_what_they_gave(tmp_path, version):
-    unpack(version, "-interface", tmp_path)
-    for estimator, method, given, expected in pickle.loads((tmp_path / "estimators.pickle").read_bytes()):
-        np.testing.assert_allclose(getattr(estimator, method)(given), expected, atol=1e-4)
 
 
 def test_names_parameters_and_flags_only_grow(tmp_path, version):

@@ -13,7 +13,7 @@ from htvw_dask.sources.images import decoding, photos
 from tests import small
 
 N_PHOTOS = 30
-CHEAP = {"resources.descriptors": "costly", "learner.inputs": "features"}
+CHEAP = {"learner.inputs": "features"}
 
 
 @pytest.fixture(scope="module")

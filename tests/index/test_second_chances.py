@@ -2,13 +2,13 @@
 
 import io
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from htvw_dask.errors import HUNG, PhotoError
 from htvw_dask.index import describers
-from htvw_dask.index.catalog.pixel_cache import Copies
-from htvw_dask.methods.packed import Digests
+from htvw_dask.index.catalog.pixel_cache import PixelCache
 from htvw_dask.publish.report import thumbnails
 from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.runtime.settings.schema import Images
@@ -62,5 +62,5 @@ def test_a_thumbnail_that_lacks_memory_is_left_for_the_next_run(table, tmp_path,
 
     folder, photo = str(tmp_path / "thumbnails-0"), PhotoFile(str(table.parent / "photos/001.jpg"), "1")
     monkeypatch.setattr(thumbnails, "decode", fail)
-    thumbnails._shrink([photo], folder, 64, Images(), Copies())
-    assert BatchIndex(folder, Digests.of("1")).lacking.all()
+    thumbnails._shrink([photo], folder, 64, Images(), PixelCache())
+    assert BatchIndex(folder, np.array([b"1"])).lacking.all()

@@ -6,13 +6,12 @@ from htvw_dask.index.extract import batch_size
 from htvw_dask.index.graph import count_nodes, node_ranges
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.learning.streamed_fits import MAX_DECISIONS, MAX_WEIGHTS, most_concepts
-from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.loading import load_settings
 
 
 @pytest.fixture
 def job():
-    return OpenedRun("unused", load_settings("large", ()), Journal(quiet=True), None)
+    return OpenedRun.of("unused", load_settings("large", ()), None)
 
 
 @pytest.mark.parametrize(("n_photos", "most"), [(50_000, 300), (10**6, 500), (10**7, 5000)])
@@ -20,18 +19,16 @@ def test_batches_of_photos_grow_with_the_collection(job, n_photos, most):
     photo_bytes = 6 * 6000
     size = batch_size(job, n_photos, photo_bytes)
     assert n_photos / size <= most
-    assert size * photo_bytes <= job.block_bytes
+    assert size * photo_bytes <= job.cache.block_bytes
 
 
 @pytest.mark.parametrize("k", [10, 100, 2000])
-def test_the_graph_stops_growing(k):
+def test_the_graph_stops_growing(job, k):
     settings = load_settings("large", {"graph.neighbours": [k]})
     n_nodes = count_nodes(settings.graph, 10**7)
     assert n_nodes == count_nodes(settings.graph, 10**6)
     assert n_nodes * min(k, n_nodes // 10) <= settings.graph.max_edges
-    ranges = node_ranges(
-        OpenedRun("unused", settings, Journal(quiet=True), None), n_nodes, k, 256, approximate=True
-    )
+    ranges = node_ranges(job.cache, n_nodes, k, 256, approximate=True)
     assert 2 <= len(ranges) <= 64
     assert sum(map(len, ranges)) == n_nodes
 

@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 
 import htvw_dask
-from htvw_dask.api.running import run_steps
+from htvw_dask.api.running import Request, run_steps
 from htvw_dask.publish.exports.tables import read_annotations
 from tests import small
 from tests.review.browsing import PROGRAMS, Page, reviewing, start_browser
@@ -29,17 +29,10 @@ def said(folder, concept):
 
 
 def test_from_nothing_to_saved_labels(page, table, tmp_path):
-    run_steps(
-        table.with_name("photos"),
-        out := tmp_path / "run",
-        small.SMALL,
-        (),
-        (),
-        "threads",
-        None,
-        quiet=True,
-        index_only=True,
+    request = Request(
+        str(table.with_name("photos")), str(out := tmp_path / "run"), small.SMALL, index_only=True
     )
+    run_steps(request, "threads", None, quiet=True)
     with reviewing(out) as (process, address):
         page.browser.get(address)
         page.click(".group")

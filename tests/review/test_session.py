@@ -139,10 +139,10 @@ def test_concepts_are_added_renamed_and_removed_for_later_runs_too(archive, fold
 
 
 def test_from_an_index_without_labels(table, tmp_path):
-    from htvw_dask.api.running import run_steps
+    from htvw_dask.api.running import Request, run_steps
 
     photos, out = table.with_name("photos"), tmp_path / "run"
-    run_steps(photos, out, small.SMALL, (), (), "threads", None, quiet=True, index_only=True)
+    run_steps(Request(photos, str(out), small.SMALL, index_only=True), "threads", None, quiet=True)
     lakes = [row["path"].removeprefix("photos/") for row in small.read_rows(table) if "lake" in row["labels"]]
     with htvw_dask.open_run(out) as run:
         assert (run.concepts, run.unsaved) == ([], False)

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from htvw_dask.errors import InputError
+from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import Row, concepts_of, label_matrix
+from htvw_dask.sources.rows import Row
 from tests.sources.trees import plant, write
 
 

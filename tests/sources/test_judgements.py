@@ -5,7 +5,8 @@ import pytest
 
 from htvw_dask.errors import InputError
 from htvw_dask.sources.answers.judgements import apply_judgements
-from htvw_dask.sources.rows import Collection, Row, concepts_of, label_matrix
+from htvw_dask.sources.labels import concepts_of, label_matrix
+from htvw_dask.sources.rows import Collection, Row
 
 COLLECTION = Collection(
     [

@@ -4,8 +4,8 @@ import io
 
 from PIL import Image
 
+from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import concepts_of
 from tests.sources.trees import write
 
 

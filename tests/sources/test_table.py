@@ -1,18 +1,16 @@
-"""Packed columns against the lists that they stand for."""
+"""Arrow tables against the lists that they stand for."""
 
-import hashlib
-import json
 import random
 
 import numpy as np
 import pytest
 
-from htvw_dask.methods import packed
-from htvw_dask.methods.packed import Digests, Texts
+from htvw_dask.methods.arrays import places_in
 from htvw_dask.publish.annotate import spool
-from htvw_dask.runtime.storage.store import fingerprint
-from htvw_dask.sources.rows import Row, label_matrix, open_labels
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources import text_columns
+from htvw_dask.sources.labels import label_matrix, open_labels
+from htvw_dask.sources.rows import Row
+from htvw_dask.sources.table import PhotoTable
 
 WORDS = ["", "a", "é", "\udce9", "犬", "a/b", "\0", " ", "x" * 300]
 
@@ -40,38 +38,31 @@ def whole(rows):
 
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
-    monkeypatch.setattr(packed, "PIECE", 7)
+    monkeypatch.setattr(text_columns, "BATCH_ROWS", 7)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_table_gives_back_its_rows_also_from_the_store(seed):
-    table = RowTable.of(rows := random_rows(seed))
-    assert whole(table) == whole(RowTable.from_arrays(table.arrays())) == whole(rows)
+    table = PhotoTable.of(rows := random_rows(seed))
+    assert (
+        whole(table)
+        == whole(PhotoTable(text_columns.as_table(text_columns.as_array(table.arrow))))
+        == whole(rows)
+    )
     assert (table[-1], table[np.int64(3)], table[5:30:4]) == (rows[-1], rows[3], rows[5:30:4])
     assert table[table.is_test] == [row for row in rows if row.split == "test"]
     assert table.with_labels({2: rows[9]})[2].positives == rows[9].positives
     for marks in (lambda each: label_matrix(each, "abc", "negative"), lambda each: open_labels(each, "abc")):
-        np.testing.assert_array_equal(marks(table.stated), marks(rows))
+        np.testing.assert_array_equal(marks(table), marks(rows))
     with pytest.raises(IndexError):
         table[len(rows)]
 
 
-def test_texts_and_digests_are_found():
-    assert [Texts.of(WORDS).find(word) for word in (*WORDS, "b")] == [*range(len(WORDS)), None]
-    assert Digests.of(["a1", "b2", "c3"]).places_of(["b2", "b", "b22", "d4", "a1"]).tolist() == [
-        1,
-        -1,
-        -1,
-        -1,
-        0,
-    ]
-
-
-@pytest.mark.parametrize("count", [0, 1, 7, 20])
-def test_a_column_has_the_fingerprint_that_a_list_had_in_format_1(count):
-    texts = [f"{number}é" for number in range(count)]
-    expected = hashlib.sha256(json.dumps(["a", texts, {"b": 1}]).encode()).hexdigest()[:20]
-    assert fingerprint("a", Texts.of(texts), {"b": 1}) == fingerprint("a", texts, {"b": 1}) == expected
+def test_paths_and_digests_are_found():
+    table = PhotoTable.of(Row(word, "") for word in WORDS)
+    assert [table.find(word) for word in (*WORDS, "b")] == [*range(len(WORDS)), None]
+    wanted = np.array(["b2", "b", "b22", "d4", "a1"], "S")
+    assert places_in(np.array(["a1", "b2", "c3"], "S"), wanted).tolist() == [1, -1, -1, -1, 0]
 
 
 @pytest.mark.parametrize("limit", [0, 2**20])

@@ -8,8 +8,9 @@ from pyarrow import parquet
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import writing
+from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import Row, concepts_of, label_matrix
+from htvw_dask.sources.rows import Row
 
 CLEAN = """path,labels,tags,split,group
 a/été.jpg,Café|dog,Sun|sea,train,007

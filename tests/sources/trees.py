@@ -5,8 +5,8 @@ import json
 import fsspec
 
 from htvw_dask.runtime.settings.schema import TableSettings
+from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_collection
-from htvw_dask.sources.rows import concepts_of, label_matrix
 
 
 def write(root, contents):

@@ -20,7 +20,7 @@ from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec
 from htvw_dask.methods.learning.learner import calibrate, estimate_finds, learn
 from htvw_dask.methods.learning.positive_unlabelled_fits import Known
 from htvw_dask.methods.learning.shift import MAX_LABELLED, MAX_OTHERS, UNLIKE, compare, worth_comparing
-from htvw_dask.methods.statistics.calibration import cuts_at, sigmoid
+from htvw_dask.methods.statistics.calibration import UNREACHABLE, sigmoid, thresholds_for
 from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
 from htvw_dask.methods.statistics.metrics import mean_average_precision
 from htvw_dask.runtime.settings.schema import Learner
@@ -65,13 +65,7 @@ def _learn_in_archive(
     )
     values = head.logits({"rows": _scaled(X, offset, scale)})
     values[sample] = held_out
-    head = calibrate(head, estimate_finds(values, labels))
-    if learner.precision is not None:
-        cuts = cuts_at(head.arrays["precision_cuts"], learner.precision)
-        if np.isnan(cuts).any():
-            warnings.warn(f"some columns of y cannot reach a precision of {learner.precision}", stacklevel=3)
-        head = Head(head.meta, {**head.arrays, "thresholds": np.nan_to_num(cuts, nan=1)})
-    return head, offset, scale
+    return calibrate(head, estimate_finds(values, labels)), offset, scale
 
 
 class ConceptClassifier(ClassifierMixin, BaseEstimator):
@@ -181,17 +175,20 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
             together = np.unique(together[used], return_inverse=True)[1]
             folds = assign_folds(labels[used], together, learner.folds, settings.seed)
             rows, offset, scale = _standardised(X[used])
-            spec = LearnerSpec(
-                tuple(sorted(learner.c)), stacking=learner.stacking, precision=learner.precision
-            )
+            spec = LearnerSpec(tuple(sorted(learner.c)), stacking=learner.stacking)
             head = learn(Inputs.of(rows, folds), labels[used], folds, spec).head
         weights, intercepts = head.log_odds()
-        self.c_ = head.meta.get("c")
+        self.c_ = head.chosen.get("c")
         self.coef_, self.intercept_ = np.zeros((len(usable), X.shape[1])), np.full(len(usable), -np.inf)
         self.coef_[usable], self.intercept_[usable] = scale * weights.T, intercepts - scale * offset @ weights
         if self._multi_label:
             self.thresholds_ = np.ones(len(usable))
-            self.thresholds_[usable] = head.arrays["thresholds"]
+            wanted = learner.precision
+            self.thresholds_[usable] = (
+                thresholds_for(head.precision_cuts, wanted) if wanted else head.thresholds
+            )
+            if UNREACHABLE in self.thresholds_:
+                warnings.warn(f"some columns of y cannot reach a precision of {wanted}", stacklevel=2)
         return self
 
     def predict_proba(self, X: Rows) -> Array:

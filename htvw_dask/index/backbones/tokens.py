@@ -51,8 +51,7 @@ class Tokens(Describer):
         ]
 
     def identity(self, images: Images) -> tuple[Any, ...]:
-        others = images.identity("size", "enlarge", "max_megapixels")
-        return float(images.max_megapixels), self.network.identity_of_tokens, self.part, *others.items()
+        return float(images.max_megapixels), self.network.identity_of_tokens, self.part
 
     def computed_with(self) -> str:
         return load(self.network).computed_with

@@ -7,20 +7,18 @@ those that the store holds. If the features have changed, they are made from a s
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 
 import numpy as np
 from PIL import Image
 
 from htvw_dask.errors import DamagedError, HtvwError
-from htvw_dask.index.catalog.hashing import Catalog
+from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.encode.pixels import PixelVectors
 from htvw_dask.index.encode.user_vectors import MatchedVectors
+from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import Index
-from htvw_dask.index.run import OpenedRun, batches
-from htvw_dask.learn.answered import RowFinder
-from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Digests
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.sources.answers.log import COPIES, Answer
@@ -28,7 +26,7 @@ from htvw_dask.sources.images.decoding import decode
 from htvw_dask.sources.images.identity import KEY_DIGITS, PICTURE_DIGITS
 from htvw_dask.sources.images.photos import digest_of, is_photo_of, read_photo
 from htvw_dask.sources.rows import Row
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 
 #: The square root of a copy's area, in pixels.
 COPY_SIZE = 448
@@ -60,12 +58,12 @@ def keep_copies(run: OpenedRun, found: Index, answered: Mapping[str, Answer]) ->
         finder, limit = RowFinder(found), run.settings.images.max_megapixels
         rows = [row for identity in sorted(lacking) for row in finder.rows_with(identity)]
         parts = batches(worth_copying(finder, rows), 32)
-        run.compute((PhotoTask(make_copies, part, run.folder, limit) for part in parts), len(parts))
+        run.cache.compute((PhotoTask(make_copies, part, run.folder, limit) for part in parts), len(parts))
 
 
 def _files(run: OpenedRun, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:
     """Of the photos as they were last seen, select those that have vectors, or a copy to make them from."""
-    digests = Digests.of(sorted({photo.digest for photo in lost.values()}))
+    digests = np.unique(np.array([photo.digest for photo in lost.values()], "S"))
     lacking = np.any(
         [np.zeros(len(digests)), *(s.lacking for s in vectors.of(digests).stored.values())], axis=0
     )
@@ -73,7 +71,7 @@ def _files(run: OpenedRun, lost: Mapping[str, PhotoFile], vectors: PixelVectors)
     for identity, photo in lost.items():
         copy = files.join(run.folder, COPIES, identity) if identity in copies else ""
         key = identity.ljust(KEY_DIGITS, "0") if len(identity) == PICTURE_DIGITS else ""
-        if not lacking[digests.places_of([photo.digest])[0]]:
+        if not lacking[digests.searchsorted(photo.digest.encode())]:
             result[identity] = PhotoFile(copy, photo.digest, key=photo.key or key)
         elif copy:
             result[identity] = PhotoFile(copy, digest_of(files.read_bytes(copy)), key=key)
@@ -115,17 +113,17 @@ def with_gone(
         Row(
             f"{answered[identity].path} (gone, {identity[:6]})",
             photo.location,
-            tags=before.index.rows.tags[old_rows[identity]] if identity in old_rows else (),
+            tags=before.index.rows[old_rows[identity]].tags if identity in old_rows else (),
             split="gone",
         )
         for identity, photo in gone.items()
     )
     digests, keys = catalog.by_row()
     extended = Catalog.of(
-        RowTable.of(chain(catalog.rows, added)),
-        np.append(digests, Digests.of(photo.digest for photo in gone.values()).array),
+        PhotoTable.joined([catalog.rows.arrow, PhotoTable.of(added).arrow]),
+        np.append(digests, [photo.digest.encode() for photo in gone.values()]),
         catalog.reasons + [""] * len(gone),
-        catalog.copies,
-        np.append(keys, Digests.of(photo.key for photo in gone.values()).array),
+        np.append(keys, [photo.key.encode() for photo in gone.values()]),
     )
+    extended.pixels = catalog.pixels
     return extended, {name: matched[name].extended(own[name]) for name in own}

@@ -14,7 +14,7 @@ import numpy as np
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.index.describers import Decoded, decode_each
-from htvw_dask.index.run import OpenedRun
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.sources.images.photos import content_of
@@ -32,19 +32,17 @@ def fit_the_budget(settings: Settings, decodings: Iterable[Images], n_photos: in
 
 
 @dataclass(frozen=True)
-class Copies:
+class PixelCache:
     #: A folder for each way of decoding. It has a NumPy archive, which checks itself, for each photo.
     folders: Mapping[Images, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: OpenedRun, decodings: Iterable[Images]) -> "Copies":
-        return cls(
-            {decoding: run.as_cache(run.url("pixels", decoding.model_dump())) for decoding in decodings}
-        )
+    def of(cls, cache: Cache, decodings: Iterable[Images]) -> "PixelCache":
+        return cls({decoding: cache.disposable(cache.url("pixels", decoding)) for decoding in decodings})
 
-    def existing(self) -> "Copies":
+    def existing(self) -> "PixelCache":
         """Leave out the empty folders, so that nobody looks there for each photo."""
-        return Copies({decoding: url for decoding, url in self.folders.items() if files.exists(url)})
+        return PixelCache({decoding: url for decoding, url in self.folders.items() if files.exists(url)})
 
     def _file(self, decoding: Images, digest: str) -> str:
         return files.join(self.folders[decoding], f"{content_of(digest)}.npz")

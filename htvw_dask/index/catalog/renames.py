@@ -10,9 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from htvw_dask.errors import DamagedError
+from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import SIGNATURE, Index
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.answered import RowFinder
 from htvw_dask.sources.answers.log import Answer, AnswerLog, Change, Identify, Rename
 from htvw_dask.sources.answers.replay import Answers, Taught
 from htvw_dask.sources.rows import fold
@@ -37,8 +37,8 @@ def _look_alike(earlier: Index, old_row: int, found: Index, row: int) -> bool:
 
 def _with_same_pixels(earlier: Index, found: Index, lost: Mapping[str, int]) -> Iterator[tuple[str, int]]:
     """Find rows of the earlier index again, whose files were rewritten in a way that no key sees through."""
-    before = earlier.signatures(earlier.items.of_row[list(lost.values())])
-    now = np.append(found.signatures(np.arange(len(found.items.digests))), np.uint64(0))[found.items.of_row]
+    before = earlier.signatures[earlier.items.of_row[list(lost.values())]]
+    now = np.append(found.signatures, np.uint64(0))[found.items.of_row]
     for (identity, old_row), signature in zip(lost.items(), before, strict=True):
         for row in np.flatnonzero(now == signature).tolist() if signature else ():
             if _look_alike(earlier, old_row, found, row):
@@ -59,12 +59,12 @@ def _identified(answers: Answers, earlier: Index | None, found: Index) -> list[I
     return [Identify(photo=old, picture=new) for old, new in pictures.items() if new not in ("", old)]
 
 
-def _examples(index: Index) -> dict[str, set[str]]:
+def _examples(index: Index) -> dict[str, set[bytes]]:
     """Give the digests of the photos that the collection labels with each name."""
     usable, examples = index.usable_rows(), defaultdict(set)
-    rows = usable[index.rows.stated[usable].where(lambda row: row.listed and row.positives)]
+    rows = usable[index.rows.where(lambda row: row.listed and row.positives)[usable]]
     for row, digest in zip(
-        index.rows.stated[rows], index.items.digests[index.items.of_row[rows]], strict=True
+        index.rows[rows].labels(), index.items.digests[index.items.of_row[rows]], strict=True
     ):
         for name in row.positives:
             if not row.judged or fold(name) not in row.judged:

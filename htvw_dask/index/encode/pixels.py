@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from htvw_dask.index.backbones.network import Networks
-from htvw_dask.index.catalog.hashing import Catalog
-from htvw_dask.index.catalog.pixel_cache import Copies
+from htvw_dask.index.catalog.pixel_cache import PixelCache
+from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.describers import Describer
 from htvw_dask.index.extract import (
     Extracted,
@@ -17,18 +17,18 @@ from htvw_dask.index.extract import (
     batch_size,
     describe_catalogued,
     descriptors_url,
-    over_photos,
+    photo_batches,
 )
 from htvw_dask.index.features.base import PixelFeature
 from htvw_dask.index.features.gist import SignatureBytes
 from htvw_dask.index.photos import SIGNATURE
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Digests
+from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
-from htvw_dask.runtime.storage.matrix import write_block
+from htvw_dask.runtime.storage.ids import ids_of
+from htvw_dask.runtime.storage.matrix import Matrix, write_block
 
 
 class Target(NamedTuple):
@@ -52,14 +52,18 @@ class PixelVectors:
         targets = {}
         for name, feature in {SIGNATURE: SignatureBytes(), **run.settings.features_of(PixelFeature)}.items():
             describer, vocabulary = feature.describer(networks.get(name)), vocabularies.get(name, "")
-            source = run.name(vocabulary or descriptors_url(run, describer))
-            folder = run.url("vectors", source, *feature.encoding_identity())
+            source = run.cache.name(vocabulary or descriptors_url(run, describer))
+            folder = run.cache.url("vectors", source, *feature.encoding_identity())
             targets[name] = Target(folder, feature, describer, vocabulary)
         return cls(targets, {}).of(catalog.digests)
 
-    def of(self, digests: Digests) -> Self:
+    def of(self, digests: Array) -> Self:
         """Look up other photos."""
         return replace(self, stored={name: BatchIndex(t.folder, digests) for name, t in self.targets.items()})
+
+    def matrices(self, root: str, digests: Array) -> dict[str, Matrix]:
+        ids = ids_of(digests)
+        return {name: s.matrix(root, places_in(s.keys, digests), ids) for name, s in self.stored.items()}
 
     def vocabularies(self) -> dict[str, str]:
         return {name: target.vocabulary for name, target in self.targets.items() if target.vocabulary}
@@ -80,13 +84,15 @@ def _describers(targets: Sequence[Target]) -> list[Describer]:
     return list(dict.fromkeys(target.describer for target in targets))
 
 
-def _encode(photos: list[PhotoFile], images: Images, copies: Copies, targets: Sequence[Target]) -> list[str]:
+def _encode(
+    photos: list[PhotoFile], images: Images, pixels: PixelCache, targets: Sequence[Target]
+) -> list[str]:
     """Apply each feature's numba kernel to a block of photos, and store the block of vectors."""
     kernels = [target.feature.load(target.vocabulary, target.describer) for target in targets]
     blocks: dict[Target, np.ndarray] = {}
     reasons = {}
     for row, (described, reason) in enumerate(
-        describe_catalogued(photos, images, copies, _describers(targets))
+        describe_catalogued(photos, images, pixels, _describers(targets))
     ):
         if reason:
             reasons[photos[row].digest] = reason
@@ -117,12 +123,8 @@ def encode(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, extracted: E
     for numbers in alike(list(lacking.values()), np.flatnonzero(np.any(list(lacking.values()), axis=0))):
         targets = [vectors.targets[name] for name, marks in lacking.items() if marks[numbers[0]]]
         size = batch_size(run, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets))
-        task, describers = (
-            PhotoTask(_encode, [], run.settings.images, catalog.copies, targets),
-            _describers(targets),
-        )
-        over_photos(
-            run, catalog, numbers, extracted, describers=describers, size=size, task=task, graph=_over_blocks
-        )
+        task = PhotoTask(_encode, [], run.settings.images, catalog.pixels, targets)
+        parts, n_parts = photo_batches(catalog, numbers, extracted, _describers(targets), size)
+        run.cache.compute(map(task.on, parts), n_parts, _over_blocks)
     for stored in vectors.stored.values():
         stored.refresh()

@@ -1,24 +1,27 @@
 """Bring the user's own vectors into the store, in blocks on the workers.
 
-The first pass checks and hashes each vector, so that items are known by their content. Items stand in the
-order of those hashes and not in the file's. So the second pass deals each block of the file out into a
-piece for every block of the matrix, and the third joins the pieces. No pass reads anything twice.
+The first pass checks and hashes each vector, so that items are known by their content. The second copies
+those that the store lacks, in the order of the file.
 """
 
 import hashlib
 from binascii import hexlify
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from htvw_dask.errors import HtvwError
 from htvw_dask.index.features.user_vectors import NO_VECTOR, UserVectors, read_unit, reason_for
-from htvw_dask.index.run import OpenedRun, block_url
+from htvw_dask.index.photos import Items
+from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.simd.half import to_half
-from htvw_dask.runtime.storage import files, store, writing
-from htvw_dask.runtime.storage.matrix import Matrix, write_block
+from htvw_dask.runtime.cache import Cache, MatrixPlan, block_url
+from htvw_dask.runtime.storage import files, store
+from htvw_dask.runtime.storage.ids import combined, ids_of
+from htvw_dask.runtime.storage.matrix import Matrix
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.vectors.vector_files import VectorFile
 
@@ -38,7 +41,7 @@ class MatchedVectors:
 
     def continues(self, earlier: Matrix) -> bool:
         """Tell whether the file still has any of the first vectors of a matrix, and so is of its space."""
-        hashes = _hashes(to_half(earlier.take(np.arange(min(earlier.n_rows, N_COMPARED)))))
+        hashes = _hashes(to_half(earlier.take(earlier.stored_order()[:N_COMPARED])))
         return bool(np.isin(hashes.view(f"V{_HASH_BYTES}"), self.hashes.view(f"V{_HASH_BYTES}")).any())
 
     def extended(self, vectors: Array) -> "MatchedVectors":
@@ -59,18 +62,17 @@ def _inspect(url: str, rows: range, file: VectorFile) -> None:
     store.write(url, {"hashes": _hashes(vectors), "faults": faults})
 
 
-def _blocks(run: OpenedRun, folder: str, n_rows: int, n_dims: int) -> list[tuple[str, range]]:
-    return [(block_url(folder, rows), rows) for rows in run.ranges(n_rows, 16 * n_dims, 2)]
-
-
 def inspect_vectors(run: OpenedRun, rows: Sequence[Row]) -> dict[str, MatchedVectors]:
     """Raises InputError for a faulty vector that the collection needs."""
     found = {}
     for name, feature in run.settings.features_of(UserVectors).items():
         file, numbers = feature.match(name, feature.file, rows)
-        run.runner.require(files={"the vectors": file.location})
-        blocks = _blocks(run, run.url("hashes", file.location, file.stamp()), file.n_rows, file.n_dims)
-        run.ensure(_inspect, [(*block, file) for block in blocks])
+        run.cache.runner.require(files={"the vectors": file.location})
+        folder = run.cache.url("hashes", file.location, file.stamp())
+        blocks = [
+            (block_url(folder, part), part) for part in run.cache.ranges(file.n_rows, 16 * file.n_dims, 2)
+        ]
+        run.cache.ensure(_inspect, [(*block, file) for block in blocks])
         parts = [store.read(url) for url, _ in blocks]
         hashes, faults = (
             np.concatenate([part[key] for part in parts])[numbers] for key in ("hashes", "faults")
@@ -93,44 +95,28 @@ def row_keys(matched: Mapping[str, MatchedVectors], n_rows: int) -> tuple[Array 
     return np.frombuffer(hexlify(hashes.data), f"S{2 * hashes.shape[1]}"), reasons
 
 
-def _deal(url: str, rows: range, file: VectorFile, order: str, block_rows: int) -> None:
-    wanted = store.read(order)
-    items = np.flatnonzero((wanted["numbers"] >= rows.start) & (wanted["numbers"] < rows.stop))
-    vectors, _ = read_unit(file, wanted["numbers"][items])
-    if not np.array_equal(_hashes(vectors), wanted["hashes"][items]):
+def _copy(file: VectorFile, numbers: Array, hashes: Array, kept: Array) -> Array:
+    """`kept` has the vectors of the numbers that follow the file's."""
+    vectors, _ = read_unit(file, np.where(numbers < file.n_rows, numbers, -1))
+    vectors[numbers >= file.n_rows] = kept
+    if not np.array_equal(_hashes(vectors), hashes):
         raise HtvwError(f"{file.location} changed while the job ran; run the same command again")
-    blocks = items // block_rows
-    store.write(url, {str(block): vectors[blocks == block] for block in np.unique(blocks)})
+    return vectors
 
 
-def _join(
-    url: str, rows: range, order: str, dealt: Sequence[tuple[str, range]], block_rows: int, n_dims: int
-) -> None:
-    piece = str(rows.start // block_rows)
-    wanted = store.read(order, ["numbers", "kept"])
-    numbers, n_in_file = wanted["numbers"][rows.start : rows.stop], dealt[-1][1].stop
-    block = np.empty((len(rows), n_dims), np.float16)
-    block[numbers >= n_in_file] = wanted["kept"][numbers[numbers >= n_in_file] - n_in_file]
-    for source, held in dealt:
-        if (at := (numbers >= held.start) & (numbers < held.stop)).any():
-            block[at] = store.read(source, [piece])[piece]
-    write_block(url, block, half=True)
+def user_matrix(cache: Cache, name: str, matched: MatchedVectors, items: Items) -> Matrix:
+    """Once many vectors have been replaced, they get a new folder, so that `clean` frees the old ones."""
+    file, numbers, hashes = matched.file, matched.numbers[rows := items.rows()], matched.hashes[rows]
+    ids, kept = (
+        combined(ids_of(items.digests), hashes.view("<u8")[:, 0]),
+        matched.kept.reshape(-1, file.n_dims),
+    )
 
+    def call_for(part: Array) -> Callable[[], Array]:
+        beyond = numbers[part] - file.n_rows
+        return partial(_copy, file, numbers[part], hashes[part], kept[beyond[beyond >= 0]])
 
-def user_matrix(run: OpenedRun, matched: MatchedVectors, item_rows: Array) -> Matrix:
-    """`item_rows` names a row of the collection for each item."""
-    file, order = matched.file, {"numbers": matched.numbers[item_rows], "hashes": matched.hashes[item_rows]}
-    order["kept"] = matched.kept.reshape(-1, file.n_dims)
-    folder = run.url("vectors", "own", order["hashes"])
-    blocks = _blocks(run, folder, len(item_rows), file.n_dims)
-    block_rows = len(blocks[0][1])
-    scratch = files.join(folder, "pieces")
-    pieces = files.join(scratch, store.fingerprint(order, block_rows))
-    order_url, dealt = files.join(pieces, "order"), _blocks(run, pieces, file.n_rows, file.n_dims)
-    if None in store.find_all([url for url, _ in blocks]):
-        run.put(order_url, order)
-        run.ensure(_deal, [(*block, file, order_url, block_rows) for block in dealt])
-    arguments = order_url, dealt, block_rows, file.n_dims
-    (matrix,) = run.matrices(_join, [(folder, [rows for _, rows in blocks], arguments)])
-    writing.remove_below(scratch)
-    return matrix
+    folder = files.join(cache.put(cache.lasting_url("vectors", ids, name, file.n_dims), {}), "unit")
+    return cache.matrices(
+        [MatrixPlan(folder, ids, np.argsort(numbers), 16 * file.n_dims, call_for, half=True)]
+    )[0]

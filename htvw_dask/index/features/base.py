@@ -1,4 +1,4 @@
-"""The interface of the feature kinds: how each is checked, fitted, computed, loaded and costed.
+"""The interface of the feature kinds: how each is checked, fitted, computed and loaded.
 
 A kind's class holds its settings. It belongs to one of two families here, unless it is read from a file.
 What `fit` returns is saved as one stored object, and `load` is given that object's URL.
@@ -16,7 +16,6 @@ from htvw_dask.runtime.settings.pretrained import Pretrained
 from htvw_dask.runtime.settings.recipes import Recipe
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.store import Meta
-from htvw_dask.sources.rows import Row
 
 #: Each photo's tags.
 Documents = Sequence[tuple[str, ...]]
@@ -25,10 +24,6 @@ Documents = Sequence[tuple[str, ...]]
 class Feature(Recipe):
     def check(self, settings: Settings, network: Network | None = None) -> None:
         """Raise InputError for what cannot work, before any photo is read."""
-
-    def estimate_size(self, rows: Sequence[Row]) -> tuple[int, float]:
-        """Estimate a vector's length and its stored values. A pixel feature's are measured instead."""
-        raise NotImplementedError
 
 
 class PixelFeature(Feature):

@@ -1,7 +1,6 @@
 """A bag of the photo's tags."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -15,11 +14,9 @@ from htvw_dask.methods.text.terms import TagVocabulary, TermSpec, candidates, fi
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.settings.section import Count
 from htvw_dask.runtime.storage import store
-from htvw_dask.sources.rows import Row
 
 
 class TagTerms(DerivedFeature):
-    always_counted = "kind unit size select min_count weighting wordnet language"
     reads_tags, max_sample = True, 500_000
 
     kind: Literal["tags"]
@@ -60,8 +57,3 @@ class TagTerms(DerivedFeature):
     def load(self, url: str) -> Callable[[Documents, Mapping[str, Rows]], Rows]:
         terms = TagVocabulary.from_arrays(self._spec(), store.read_meta(url)["words"], store.read(url))
         return lambda documents, earlier: terms.transform(documents)
-
-    def estimate_size(self, rows: Sequence[Row]) -> tuple[int, float]:
-        counts = Counter(tag for row in rows for tag in row.tags)
-        n_dims = min(self.size, max(sum(count >= self.min_count for count in counts.values()), 1))
-        return n_dims, n_dims if self.wordnet == "kernel" else counts.total() / len(rows)

@@ -13,7 +13,6 @@ from htvw_dask.methods.text.plsa import fit_plsa, fold_in
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.settings.section import Count, Several
 from htvw_dask.runtime.storage import store
-from htvw_dask.sources.rows import Row
 
 
 def _counts(sources: Sequence[Rows]) -> Rows:
@@ -25,7 +24,7 @@ def _counts(sources: Sequence[Rows]) -> Rows:
 
 
 class Topics(DerivedFeature):
-    always_counted, max_sample = "kind topics", 20_000
+    max_sample = 20_000
 
     kind: Literal["topics"]
     of: Several[str]
@@ -46,6 +45,3 @@ class Topics(DerivedFeature):
     def load(self, url: str) -> Callable[[Documents, Mapping[str, Rows]], Rows]:
         topics = store.read(url)["topics"]
         return lambda _, earlier: unit_rows(fold_in(_counts([earlier[name] for name in self.of]), topics))
-
-    def estimate_size(self, rows: Sequence[Row]) -> tuple[int, float]:
-        return self.topics, self.topics

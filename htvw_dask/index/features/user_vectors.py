@@ -25,9 +25,6 @@ class UserVectors(Feature):
     file: Annotated[str, Field(min_length=1)]
     missing: Literal["error", "skip"] = "error"
 
-    def estimate_size(self, rows: Sequence[Row]) -> tuple[int, float]:
-        return (n_dims := open_vectors(self.file)[0].n_dims), n_dims
-
     def match(self, name: str, source: str, rows: Sequence[Row]) -> tuple[VectorFile, Array]:
         """Open a file, and find each row's number in it, or −1. Raises InputError."""
         with about_feature(name):

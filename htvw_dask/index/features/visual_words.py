@@ -26,10 +26,6 @@ POINTS_A_WORD = 4
 class Words(PixelFeature):
     """The vocabulary stage fits it."""
 
-    always_counted = (
-        "kind descriptor encoder words pca position neighbours topology pooling pyramid power top"
-    )
-
     kind: Literal["words"] = "words"
     descriptor: Descriptor = Descriptor()
     encoder: Method = "fisher"

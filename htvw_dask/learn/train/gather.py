@@ -12,12 +12,12 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from htvw_dask.index.run import OpenedRun, block_url, ranges_of
 from htvw_dask.learn.train.rows import TrainingRows
-from htvw_dask.methods.arrays import Array, Rows, dense, stack
+from htvw_dask.methods.arrays import Array, Rows, dense, ranges_of, stack
 from htvw_dask.methods.learning.inputs import Inputs
 from htvw_dask.methods.learning.positive_unlabelled_fits import are_short
 from htvw_dask.methods.simd.half import from_half, to_half
+from htvw_dask.runtime.cache import Cache, block_url
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Matrix, Views, sparse_arrays, sparse_rows
 
@@ -75,20 +75,17 @@ def _gather(url: str, rows: range, matrix: Matrix, training: str, width: int) ->
 
 
 def _copy(
-    run: OpenedRun, training: TrainingRows, inputs: Views, cut: Callable[[Matrix], tuple[list[range], int]]
+    cache: Cache, training: TrainingRows, inputs: Views, cut: Callable[[Matrix], tuple[list[range], int]]
 ) -> GatheredViews:
     copies, calls = {}, []
     for matrix in {matrix for views in inputs.values() for matrix in views}:
         ranges, width = cut(matrix)
-        items = store.fingerprint(training.items[: ranges[-1].stop])
-        folder, name = (
-            run.url("gathered", matrix.fingerprint, items, width),
-            store.fingerprint(matrix.fingerprint, items),
-        )
+        name = matrix.fingerprint_of(training.items[: ranges[-1].stop])
+        folder = cache.url("gathered", name, width)
         calls += [(block_url(folder, rows), rows, matrix, training.url, width) for rows in ranges]
         blocks = tuple(block_url(folder, rows) for rows in ranges)
-        copies[matrix] = Gathered(name, blocks, matrix.n_dims, width, run.url("gram", name))
-    run.ensure(_gather, calls)
+        copies[matrix] = Gathered(name, blocks, matrix.n_dims, width, cache.url("gram", name))
+    cache.ensure(_gather, calls)
     return {source: [copies[matrix] for matrix in views] for source, views in inputs.items()}
 
 
@@ -98,18 +95,18 @@ def _n_tasks(matrix: Matrix) -> int:
     return max(2 if matrix.n_dims > HALF_DIMS else 1, n_values // READ_VALUES)
 
 
-def gather(run: OpenedRun, training: TrainingRows, inputs: Views, most: int | None = None) -> GatheredViews:
+def gather(cache: Cache, training: TrainingRows, inputs: Views, most: int | None = None) -> GatheredViews:
     """Copy all training rows, or at `most` the first so many, in slices of columns."""
     n_rows = len(training.items[:most])
     width = max(SLICE_VALUES // n_rows, 64)
-    return _copy(run, training, inputs, lambda m: (run.ranges(n_rows, 6 * m.n_dims, _n_tasks(m)), width))
+    return _copy(cache, training, inputs, lambda m: (cache.ranges(n_rows, 6 * m.n_dims, _n_tasks(m)), width))
 
 
-def gather_rows(run: OpenedRun, training: TrainingRows, inputs: Views) -> GatheredViews:
+def gather_rows(cache: Cache, training: TrainingRows, inputs: Views) -> GatheredViews:
     """Copy the same blocks of whole rows of every matrix."""
     n_dims = sum(views[-1].n_dims for views in inputs.values() if not views[-1].is_sparse)
     ranges = ranges_of(len(training.items), min(max(BLOCK_VALUES // max(n_dims, 1), 16), BLOCK_ROWS))
-    return _copy(run, training, inputs, lambda matrix: (ranges, matrix.n_dims))
+    return _copy(cache, training, inputs, lambda matrix: (ranges, matrix.n_dims))
 
 
 def _gram(url: str, gathered: Gathered) -> None:
@@ -125,14 +122,14 @@ def _gram(url: str, gathered: Gathered) -> None:
     store.write(url, {"gram": gram})
 
 
-def compute_grams(run: OpenedRun, gathered: GatheredViews) -> None:
+def compute_grams(cache: Cache, gathered: GatheredViews) -> None:
     longest_first = sorted(
         {rows for views in gathered.values() for rows in views}, key=lambda rows: -rows.n_dims
     )
-    run.ensure(_gram, [(rows.gram_url, rows) for rows in longest_first])
+    cache.ensure(_gram, [(rows.gram_url, rows) for rows in longest_first])
 
 
-def grams_if_long(run: OpenedRun, inputs: Inputs, n_rows: int) -> None:
+def grams_if_long(cache: Cache, inputs: Inputs, n_rows: int) -> None:
     """Compute the Gram matrices that a `Sample` of these gathered inputs reads."""
     if not are_short(inputs, n_rows):
-        compute_grams(run, cast(GatheredViews, {t.source: inputs.views[t.source] for t in inputs.features}))
+        compute_grams(cache, cast(GatheredViews, {t.source: inputs.views[t.source] for t in inputs.features}))

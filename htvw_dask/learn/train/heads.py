@@ -5,20 +5,24 @@ same-class model and the choices of tune.py see a sample.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from htvw_dask.index.run import OpenedRun, block_url, ranges_of
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.stored_heads import write_head
 from htvw_dask.learn.train.gather import compute_grams, gather, gather_rows, grams_if_long
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.learn.train.prompts import read_words, store_words
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.learn.train.tune import CHOICE_ROWS, WEIGHT_ROWS, feature_weights, graph_choices
 from htvw_dask.learn.train.weak_labels import fit_regressions, read_hints, rows_to_guess, weak_labels
+from htvw_dask.methods.arrays import ranges_of
 from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec, Term
 from htvw_dask.methods.learning.learner import fit_concepts, learn
 from htvw_dask.methods.learning.streamed_fits import most_concepts, shared_choices
 from htvw_dask.methods.solvers.same_class import SameClassSpec
+from htvw_dask.runtime.cache import block_url
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
@@ -62,7 +66,7 @@ def _finish(
         words=read_words(words),
     )
     store.write(held_out_url(url), {"probabilities": held_out})
-    store.write(url, head.arrays, head.meta | meta)
+    write_head(url, replace(head, chosen={**head.chosen, **meta}))
 
 
 def _spec(run: OpenedRun, *, is_large: bool) -> LearnerSpec:
@@ -70,10 +74,10 @@ def _spec(run: OpenedRun, *, is_large: bool) -> LearnerSpec:
     return LearnerSpec(
         costs=tuple(sorted(learner.c)),
         method="same-class" if learner.kind == "same-class" else "streamed" if is_large else "gram",
-        cache_bytes=4 * run.block_bytes,
+        cache_bytes=4 * run.cache.block_bytes,
         same_class=SameClassSpec(**learner.same_class.model_dump()),
         seed=run.settings.seed,
-        **learner.model_dump(include={"stacking", "precision", "max_rows"}),
+        **learner.model_dump(include={"stacking", "max_rows"}),
     )
 
 
@@ -92,10 +96,10 @@ def sample_inputs(
     share = run.settings.learner.eigenmap_weight if by_term else 1
     largest = {name: candidates[name][-1:] for name in names if name in candidates}
     by_term |= {term: share * weights[name] for name, (term,) in largest.items()}
-    views = gather(run, sample, {term.source: matrices[term.source][-1:] for term in by_term})
+    views = gather(run.cache, sample, {term.source: matrices[term.source][-1:] for term in by_term})
     choices = dict.fromkeys(largest, np.zeros((1, 1), int))
     inputs = Inputs(views, by_term, largest, choices, run.settings.graph.scaling)
-    grams_if_long(run, inputs, len(sample.items))
+    grams_if_long(run.cache, inputs, len(sample.items))
     return inputs
 
 
@@ -109,23 +113,23 @@ def _tuned_inputs(
 ) -> list[tuple[Inputs, store.Meta]]:
     """Gather each head's inputs, and choose their weights and graphs. The meta data says what was chosen."""
     learner = run.settings.learner
-    views = (gather if spec.method == "gram" else gather_rows)(run, training, matrices)
+    views = (gather if spec.method == "gram" else gather_rows)(run.cache, training, matrices)
     if spec.method == "same-class":
         return [(Inputs(views, {Term(name): 1 for name in names}), {}) for names in heads]
     features = [] if learner.inputs == "eigenmaps" else heads[0]
     judged = features if learner.feature_weights == "learned" else []
     # The weights serve every fold, so a feature that reads labels is judged in the first fold's view.
     if spec.method == "streamed":
-        with_grams = gather(run, training, {name: matrices[name][:1] for name in judged}, WEIGHT_ROWS)
+        with_grams = gather(run.cache, training, {name: matrices[name][:1] for name in judged}, WEIGHT_ROWS)
         rivals = {
             t.source: matrices[t.source] for terms in candidates.values() if len(terms) > 1 for t in terms
         }
-        choices = graph_choices(run, training, candidates, gather(run, training, rivals, CHOICE_ROWS))
+        choices = graph_choices(run, training, candidates, gather(run.cache, training, rivals, CHOICE_ROWS))
         choices = {name: shared_choices(chosen) for name, chosen in choices.items()}
     else:
         with_grams = {name: views[name] for name in features}
         choices = graph_choices(run, training, candidates, views)
-    compute_grams(run, with_grams)
+    compute_grams(run.cache, with_grams)
     tuned = []
     for weights in feature_weights(
         run, training, heads, {name: with_grams[name][0].gram_url for name in judged}
@@ -169,23 +173,21 @@ def train(
         )
         run.journal.notice(f"past learner.max_rows: {method}")
     key = (
-        run.name(training.url),
-        {source: [matrix.fingerprint for matrix in views] for source, views in matrices.items()},
+        training.fingerprint(matrices),
         {name: (settings.features[name].weight, candidates.get(name)) for name in names},
-        learner.identity("precision", "stacking", "hints", "max_rows"),
+        learner.without("precision", "stacking", "hints", "max_rows"),
         settings.seed,
         *(["streamed" if learner.kind == "svm" else learner.max_rows] if is_large else []),
     )
     weak, to_guess = weak_labels(run, training), rows_to_guess(run, training)
     words = "" if is_large else store_words(run, training.concepts)
     extras = (
-        learner.precision,
         learner.stacking,
-        weak and run.name(weak.url),
-        *filter(None, [run.name(words), to_guess and run.name(to_guess.url)]),
+        run.cache.name(words),
+        *(rows and rows.fingerprint(matrices) for rows in (weak, to_guess)),
     )
-    urls = [run.url("heads", key, head, *extras) for head in heads]
-    run.used.update(run.name(held_out_url(url)) for url in urls)
+    urls = [run.cache.url("heads", key, head, *extras) for head in heads]
+    run.cache.used.update(run.cache.name(held_out_url(url)) for url in urls)
     if None not in store.find_all([*urls, *map(held_out_url, urls)]):
         return urls
 
@@ -199,10 +201,10 @@ def train(
     )
     fit_calls, finish_calls = [], []
     for url, head, (inputs, meta), hinting in zip(urls, heads, tuned, regressions, strict=True):
-        fits = {block_url(run.url("fits", key, head), group): group for group in groups}
+        fits = {block_url(run.cache.url("fits", key, head), group): group for group in groups}
         fit_calls += [(fit, training.url, inputs, spec, group) for fit, group in fits.items()]
         finish_calls.append((url, training.url, inputs, spec, list(fits), hinting, words, meta))
         store.drop(url)
-    run.ensure(_fit, fit_calls)
-    run.ensure(_finish, finish_calls)
+    run.cache.ensure(_fit, fit_calls)
+    run.cache.ensure(_finish, finish_calls)
     return urls

@@ -21,11 +21,11 @@ from htvw_dask.methods.learning.finds import ASKED, DRAWN, GIVEN
 from htvw_dask.methods.learning.positive_unlabelled import MIN_EXAMPLES, rests_on_words
 from htvw_dask.methods.learning.pseudo_labels import MIN_OTHERS, MOST, room_for_others
 from htvw_dask.methods.learning.shift import ALIKE, UNLIKE, are_classes
-from htvw_dask.methods.packed import Coded
 from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
 from htvw_dask.runtime.settings.schema import Settings
-from htvw_dask.sources.rows import Row, concepts_of, fold, label_matrix, named_few
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.labels import concepts_of, distinct_labels, label_matrix
+from htvw_dask.sources.rows import Row, fold, named_few
+from htvw_dask.sources.table import PhotoTable
 
 #: Unlabelled photos that stand in as negatives: so many for each positive, up to a limit.
 NEGATIVES_A_POSITIVE, MAX_SAMPLED = 5, 2000
@@ -65,7 +65,8 @@ def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array
     )
     if settings.labels.exclusive:
         labels[(labels == UNKNOWN) & (labels == POSITIVE).any(axis=1, keepdims=True)] = NEGATIVE
-    unlisted = np.array([not row.listed for row in rows], bool)
+    distinct, codes = distinct_labels(rows)
+    unlisted = np.array([not row.listed for row in distinct], bool)[codes]
     is_open = unlisted | (labels == UNKNOWN).all(axis=1)
     left_out = {}
     for c, (concept, column) in enumerate(zip(concepts, labels.T, strict=True)):
@@ -94,7 +95,7 @@ def _sample_negatives(
     if not (lacking.any() and pool.size):
         return
     n_sampled = min(NEGATIVES_A_POSITIVE * n_positives[lacking].max(), MAX_SAMPLED, -(-pool.size // 2))
-    sampled = np.random.default_rng(run.settings.seed).choice(pool, n_sampled, replace=False)
+    sampled = run.index.items.sample(pool, n_sampled)
     labels[np.ix_(unlabelled & np.isin(items, sampled), lacking)] = NEGATIVE
     run.journal.notice(
         f"{n_sampled} unlabelled photos stand in as negatives, in training and in cross-validation, for "
@@ -102,9 +103,9 @@ def _sample_negatives(
     )
 
 
-def check_labelled(rows: RowTable, reasons: Sequence[str]) -> None:
+def check_labelled(rows: PhotoTable, reasons: Sequence[str]) -> None:
     """Say why, if skipping photos has left nothing to train on."""
-    numbers = np.flatnonzero(rows.stated.where(lambda row: row.positives) & ~rows.is_test)
+    numbers = np.flatnonzero(rows.where(lambda row: row.positives) & ~rows.is_test)
     labelled = [(row, reasons[row]) for row in numbers.tolist()]
     if labelled and all(reason for _, reason in labelled):
         commonest = Counter(reason for _, reason in labelled).most_common(1)[0][0]
@@ -116,8 +117,8 @@ def check_labelled(rows: RowTable, reasons: Sequence[str]) -> None:
 
 def _notice_left_out(run: OpenedRun, concepts: list[str], left_out: dict[str, str]) -> None:
     """Add the concepts that no usable row mentions to `left_out`, and name them all."""
-    rows, learned = run.index.rows.stated, set(map(fold, concepts))
-    for concept in concepts_of(row for row in rows if row.split != "test"):
+    rows, learned = run.index.rows, set(map(fold, concepts))
+    for concept in concepts_of(rows[~rows.is_test]):
         if fold(concept) not in learned:
             left_out.setdefault(concept, "every photo labelled with it was skipped")
     for concept in concepts_of(rows):
@@ -148,15 +149,14 @@ def _notice_conflicts(run: OpenedRun, numbers: Array, labels: Array) -> None:
 
 
 def origins_of(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
-    if isinstance(rows, Coded):
-        return origins_of(rows.values, concepts)[rows.codes]
+    rows, codes = distinct_labels(rows)
     columns = {fold(concept): column for column, concept in enumerate(concepts)}
     origins = np.full((len(rows), len(concepts)), GIVEN, np.int8)
     for number, row in enumerate(rows):
         if row.asked or row.checked:
             for origin, names in ((ASKED, row.asked), (DRAWN, row.checked)):
                 origins[number, [columns[name] for name in map(fold, names) if name in columns]] = origin
-    return origins
+    return origins[codes]
 
 
 def _distinct(items: Array, labels: Array) -> tuple[Array, Array]:
@@ -170,8 +170,8 @@ def _distinct(items: Array, labels: Array) -> tuple[Array, Array]:
 def _groups(run: OpenedRun, used: Array, places: Array, trained_items: Array) -> Array:
     """Links are between rows, since copies may name different groups. Sorting fixes the numbering."""
     order, items = np.argsort(places, kind="stable"), run.index.items
-    by_digest = items.digests[items.of_row[used[order]]]
-    by_group = [group or None for group in run.index.rows.groups[used[order]]]
+    by_digest = items.digests[items.of_row[used[order]]].tolist()
+    by_group = [group or None for group in run.index.rows[used[order]].texts("group")]
     near = near_duplicates(run, trained_items)[places[order]].tolist()
     groups = np.empty(len(trained_items), int)
     groups[places[order]] = merge_groups(len(order), [by_digest, by_group, near])
@@ -241,7 +241,7 @@ def regime_of(
 
 def build_training(run: OpenedRun) -> Training:
     rows, usable, settings = run.index.rows, run.index.usable_rows(), run.settings
-    usable_rows, items = rows.stated[usable], run.index.items.of_row[usable]
+    usable_rows, items = rows[usable], run.index.items.of_row[usable]
     concepts, given, left_out = trainable(usable_rows, settings)
     _notice_left_out(run, concepts, left_out)
     _notice_conflicts(run, usable, given)
@@ -267,11 +267,11 @@ def build_training(run: OpenedRun) -> Training:
         run.journal.notice(
             "all labelled photos are in one group, so nothing can be cross-validated or calibrated"
         )
-    stored = TrainingRows.stored(run, items[chosen], labels[chosen], folds)
+    stored = TrainingRows.stored(run.cache, items[chosen], labels[chosen], folds)
     sample = sample_rows(run) if uses_sample else None
     if sample:
         merged = labels_of(sample.items, stored.items, stored.labels)
-        sample = TrainingRows.stored(run, sample.items, merged, sample.folds)
+        sample = TrainingRows.stored(run.cache, sample.items, merged, sample.folds)
     return Training(
         **vars(stored),
         concepts=concepts,

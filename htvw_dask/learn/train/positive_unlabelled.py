@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import expit
 
-from htvw_dask.index.run import OpenedRun, block_url
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.learn.stored_heads import write_head
 from htvw_dask.learn.train.heads import Candidates, concept_groups, head_features, held_out_url, sample_inputs
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.learn.train.prompts import read_words, store_words
@@ -15,6 +16,7 @@ from htvw_dask.methods.arrays import UNKNOWN
 from htvw_dask.methods.learning import positive_unlabelled_fits
 from htvw_dask.methods.learning.inputs import Inputs
 from htvw_dask.methods.learning.positive_unlabelled_fits import Known
+from htvw_dask.runtime.cache import block_url
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Matrix, Views
 
@@ -35,11 +37,16 @@ def _finish(url: str, known: str, inputs: Inputs, fits: Sequence[str]) -> None:
     head, held_out = positive_unlabelled_fits.assemble(inputs, whole, list(map(store.read, fits)))
     values = np.where(stored["labels"] == UNKNOWN, np.nan, held_out)[stored["trained"]]
     store.write(held_out_url(url), {"probabilities": expit(values)})
-    store.write(url, head.arrays, head.meta)
+    write_head(url, head)
 
 
-def _store_known(run: OpenedRun, training: Training, sample: TrainingRows) -> str:
-    """`trained` has each training row's place among the sample's items and those `beyond` it."""
+def _store_known(
+    run: OpenedRun, training: Training, sample: TrainingRows, matrices: Views
+) -> tuple[str, str]:
+    """Return its URL, and a fingerprint that photos outside it do not change.
+
+    `trained` has each training row's place among the sample's items and those `beyond` it.
+    """
     beyond = np.setdiff1d(training.items, sample.items)
     order = np.argsort(items := np.append(sample.items, beyond))
     arrays = {
@@ -49,7 +56,10 @@ def _store_known(run: OpenedRun, training: Training, sample: TrainingRows) -> st
         "beyond": beyond,
         "trained": order[np.searchsorted(items, training.items, sorter=order)],
     }
-    return run.put(run.url("training", arrays), arrays)
+    vectors = {source: views[-1].fingerprint_of(items) for source, views in matrices.items()}
+    return run.cache.put(run.cache.url("training", arrays), arrays), store.fingerprint(
+        arrays | {"beyond": vectors}
+    )
 
 
 def train_in_archive(
@@ -58,28 +68,32 @@ def train_in_archive(
     """Return the heads' URLs, as `train` does. A held-out probability is NaN where the label is unknown."""
     sample = training.sample
     assert sample
-    known, heads = _store_known(run, training, sample), head_features(run.settings, names)
+    (known, content), heads = (
+        _store_known(run, training, sample, matrices),
+        head_features(run.settings, names),
+    )
     words = store_words(run, training.concepts)
     key = (
-        run.name(sample.url),
-        run.name(words),
-        run.name(known),
-        {source: views[-1].fingerprint for source, views in matrices.items()},
+        run.cache.name(words),
+        content,
         {name: (run.settings.features[name].weight, candidates.get(name)) for name in names},
         run.settings.learner.eigenmap_weight,
     )
-    urls = [run.url("heads", key, head) for head in heads]
-    run.used.update(run.name(held_out_url(url)) for url in urls)
+    urls = [run.cache.url("heads", key, head) for head in heads]
+    run.cache.used.update(run.cache.name(held_out_url(url)) for url in urls)
     if None not in store.find_all([*urls, *map(held_out_url, urls)]):
         return urls
     fit_calls, finish_calls = [], []
     for url, head in zip(urls, heads, strict=True):
-        inputs, folder = sample_inputs(run, sample, head, matrices, candidates), run.url("fits", key, head)
+        inputs, folder = (
+            sample_inputs(run, sample, head, matrices, candidates),
+            run.cache.url("fits", key, head),
+        )
         whole = {source: matrices[source][-1] for source in inputs.views}
         fits = {block_url(folder, group): group for group in concept_groups(len(training.concepts))}
         fit_calls += [(fit, known, words, inputs, whole, group) for fit, group in fits.items()]
         finish_calls.append((url, known, inputs, list(fits)))
         store.drop(url)
-    run.ensure(_fit, fit_calls)
-    run.ensure(_finish, finish_calls)
+    run.cache.ensure(_fit, fit_calls)
+    run.cache.ensure(_finish, finish_calls)
     return urls

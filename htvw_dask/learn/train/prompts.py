@@ -36,16 +36,16 @@ def store_words(run: OpenedRun, concepts: Sequence[str]) -> str:
         return ""
     name, texts = require_words(settings, "a name"), [text_of(settings, concept) for concept in concepts]
     network, n_dims = run.index.networks[name], run.index.matrices[name].n_dims
-    urls = [run.url("words", network.identity_of_tokens, n_dims, text) for text in texts]
+    urls = [run.cache.url("words", network.identity_of_tokens, n_dims, text) for text in texts]
     if new := {
         url: text for url, text, meta in zip(urls, texts, store.find_all(urls), strict=True) if meta is None
     }:
-        run.compute([Task(_read, new, network, n_dims)], 1)
+        run.cache.compute([Task(_read, new, network, n_dims)], 1)
     arrays = {
         "directions": np.column_stack([store.read(url)["direction"] for url in urls]),
         "described": np.isin(np.arange(len(concepts)), list(described_among(settings, concepts))),
     }
-    return run.put(run.url("words", name, arrays), arrays, {"feature": name})
+    return run.cache.put(run.cache.url("words", name, arrays), arrays, {"feature": name})
 
 
 def read_words(url: str) -> Words | None:

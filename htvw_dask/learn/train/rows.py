@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.learning.inputs import count_views
+from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.storage import store
+from htvw_dask.runtime.storage.matrix import Views
 
 
 @dataclass
@@ -15,9 +17,19 @@ class TrainingRows:
     folds: Array  # (n,): rows with the same number are held out together
 
     @staticmethod
-    def stored(run: OpenedRun, items: Array, labels: Array, folds: Array) -> "TrainingRows":
+    def stored(cache: Cache, items: Array, labels: Array, folds: Array) -> "TrainingRows":
         arrays = {"items": items, "labels": labels, "folds": folds}
-        return TrainingRows(run.put(run.url("training", arrays), arrays), **arrays)
+        return TrainingRows(cache.put(cache.url("training", arrays), arrays), **arrays)
+
+    def fingerprint(self, inputs: Views | None = None) -> str:
+        """Name the labels, the folds and these rows of the inputs. Other photos may come and go."""
+        of_rows = {
+            matrix: matrix.fingerprint_of(self.items)
+            for views in (inputs or {}).values()
+            for matrix in set(views)
+        }
+        vectors = {source: [of_rows[matrix] for matrix in views] for source, views in (inputs or {}).items()}
+        return store.fingerprint(self.labels, self.folds, vectors)
 
     @property
     def n_views(self) -> int:

@@ -10,37 +10,40 @@ from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.methods.statistics.folds import merge_groups, near_duplicate_groups
 from htvw_dask.methods.text.names import named_in
 from htvw_dask.sources.rows import fold
+from htvw_dask.sources.table import tags_in
 
 #: More near-duplicates than this in a sample of the archive are a kind of picture, and not a burst.
 MAX_BURST = 50
 
 
 def near_duplicates(run: OpenedRun, items: Array) -> Array:
-    return near_duplicate_groups(run.index.signatures(items))
+    return near_duplicate_groups(run.index.signatures[items])
 
 
 def sample_rows(run: OpenedRun) -> TrainingRows:
-    """Choose the first items, which are a random sample, and those that the collection labels.
+    """Choose a random sample of the items, and those that the collection labels.
 
     The result has no concepts, and its folds are the groups of copies, bursts and rows of one `group`.
     """
     index, usable = run.index, run.index.usable_rows()
-    listed = usable[index.rows.stated[usable].where(lambda row: row.listed)]
-    first = np.unique(index.items.of_row[usable])[: run.settings.learner.max_rows // 2]
+    listed = usable[index.rows.where(lambda row: row.listed)[usable]]
+    first = index.items.sample(index.usable_items(), run.settings.learner.max_rows // 2)
     items = np.union1d(first, index.items.of_row[listed])
     named = {
         item: name
-        for name, item in sorted(zip(index.rows.groups[listed], index.items.of_row[listed], strict=True))
+        for name, item in sorted(
+            zip(index.rows[listed].texts("group"), index.items.of_row[listed], strict=True)
+        )
     }
     near = near_duplicates(run, items)
     sizes = np.bincount(near)
     keyings = (
         [named.get(item) or None for item in items],
-        index.items.digests[items],
+        index.items.digests[items].tolist(),
         [group if sizes[group] <= MAX_BURST else None for group in near.tolist()],
     )
     no_labels = np.empty((len(items), 0), np.int8)
-    return TrainingRows.stored(run, items, no_labels, merge_groups(len(items), keyings))
+    return TrainingRows.stored(run.cache, items, no_labels, merge_groups(len(items), keyings))
 
 
 def labels_of(wanted: Array, items: Array, labels: Array) -> Array:
@@ -53,7 +56,7 @@ def labels_of(wanted: Array, items: Array, labels: Array) -> Array:
 
 def hinted_items(run: OpenedRun, items: Array, concepts: Sequence[str]) -> Array:
     """Mark, (n_items, n_concepts), where an item's tags name a concept and `learner.hints` is on."""
-    tags = list(run.index.items.tags[items]) if run.settings.learner.hints else []
+    tags = tags_in(run.index.items.tags.take(items)) if run.settings.learner.hints else []
     if not any(tags):
         return np.zeros((len(items), len(concepts)), bool)
     return named_in(tags, [fold(name) for name in concepts]).toarray()

@@ -24,14 +24,15 @@ def likeness_of(run: OpenedRun, items: Array, labels: Array, others: Array) -> i
     }
     if not (weights and worth_comparing(labels, len(others))):
         return UNLIKE
-    mostly_labelled, others = len(others) <= len(items), others[:MAX_OTHERS]
+    mostly_labelled, others = len(others) <= len(items), run.index.items.sample(others, MAX_OTHERS)
     unknown = np.full((len(others), labels.shape[1]), UNKNOWN, np.int8)
     items, labels = np.append(items[:MAX_LABELLED], others), np.vstack([labels[:MAX_LABELLED], unknown])
-    rows = TrainingRows.stored(run, items, labels, np.zeros(len(items), int))
+    rows = TrainingRows.stored(run.cache, items, labels, np.zeros(len(items), int))
     matrices = {term.feature: [run.index.matrices[term.feature]] for term in weights}
-    named = [(matrices[term.feature][0].fingerprint, weight) for term, weight in weights.items()]
-    url = run.url("tuning", "likeness", run.name(rows.url), named, mostly_labelled)
+    url = run.cache.url(
+        "tuning", "likeness", rows.fingerprint(matrices), list(weights.values()), mostly_labelled
+    )
     if store.find(url) is None:
-        grams_if_long(run, inputs := Inputs(gather(run, rows, matrices), weights), len(items))
-        run.ensure(_compare, [(url, rows.url, inputs, mostly_labelled)])
+        grams_if_long(run.cache, inputs := Inputs(gather(run.cache, rows, matrices), weights), len(items))
+        run.cache.ensure(_compare, [(url, rows.url, inputs, mostly_labelled)])
     return int(store.read_meta(url)["likeness"])

@@ -41,9 +41,11 @@ def feature_weights(
         calls = []
         for names, given in zip(heads, weights, strict=True):
             urls = [grams[name] for name in names]
-            url = run.url("tuning", run.name(training.url), [run.name(gram) for gram in urls], given)
+            url = run.cache.url(
+                "tuning", training.fingerprint(), [run.cache.name(gram) for gram in urls], given
+            )
             calls.append((url, training.url, urls, given))
-        weights = [meta["weights"] for meta in run.ensure(_learn_weights, calls)]
+        weights = [meta["weights"] for meta in run.cache.ensure(_learn_weights, calls)]
     return [dict(zip(*pair, strict=True)) for pair in zip(heads, weights, strict=True)]
 
 
@@ -83,8 +85,8 @@ def graph_choices(
         if len(terms) > 1:
             rivals = {term.source: views[term.source] for term in terms}
             inputs = [[rows.fingerprint for rows in each] for each in rivals.values()]
-            url = run.url("tuning", run.name(training.url), inputs, [term[1:] for term in terms])
+            url = run.cache.url("tuning", training.fingerprint(), inputs, [term[1:] for term in terms])
             calls[name] = url, training.url, terms, rivals, scaling
-    run.ensure(_choose, calls.values())
+    run.cache.ensure(_choose, calls.values())
     only = np.zeros((training.n_views, training.labels.shape[1]), int)
     return {name: store.read(calls[name][0])["chosen"] if name in calls else only for name in candidates}

@@ -16,6 +16,7 @@ from htvw_dask.methods.text.names import named_in
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.rows import fold
+from htvw_dask.sources.table import has_text, tags_in
 
 MAX_ROWS = 3000
 
@@ -26,17 +27,21 @@ def weak_labels(run: OpenedRun, training: Training) -> TrainingRows | None:
     if not learner.hints or learner.kind != "svm" or len(training.items) > learner.max_rows:
         return None
     items = run.index.items
-    tagged = np.array([i for i in np.unique(items.of_row[run.index.usable_rows()]) if items.tags[i]], int)
-    named = named_in([items.tags[item] for item in tagged], [fold(name) for name in training.concepts])
+    usable = run.index.usable_items()
+    if not (tagged := items.in_sampling_order(usable[has_text(items.tags)[usable]])).size:
+        return None
+    tagged = tagged[: max(items.is_settled[tagged].sum(), MAX_ROWS)]
+    named = named_in(tags_in(items.tags.take(tagged)), [fold(name) for name in training.concepts])
     if not named.nnz:
         return None
     by_concept, most = named.tocsc(), max(MAX_ROWS // (2 * named.shape[1]), 1)
     is_other = np.ones(len(tagged), bool)
     for naming in np.split(by_concept.indices, by_concept.indptr[1:-1]):
         is_other[naming[:most]] = False
-    chosen = np.sort(np.argsort(is_other, kind="stable")[:MAX_ROWS])
+    chosen = np.argsort(is_other, kind="stable")[:MAX_ROWS]
+    chosen = chosen[np.argsort(tagged[chosen])]
     labels = named[chosen].toarray().astype(np.int8)
-    return TrainingRows.stored(run, tagged[chosen], labels, np.zeros(len(chosen), int))
+    return TrainingRows.stored(run.cache, tagged[chosen], labels, np.zeros(len(chosen), int))
 
 
 def rows_to_guess(run: OpenedRun, training: Training) -> TrainingRows | None:
@@ -44,11 +49,13 @@ def rows_to_guess(run: OpenedRun, training: Training) -> TrainingRows | None:
     if not (training.guesses and training.folds.any()) or len(training.items) > run.settings.learner.max_rows:
         return None
     labelled, firsts = np.unique(training.items, return_index=True)
-    others = training.others[: pseudo_labels.room_for_others(len(labelled), run.settings.learner.max_rows)]
+    others = run.index.items.sample(
+        training.others, pseudo_labels.room_for_others(len(labelled), run.settings.learner.max_rows)
+    )
     items = np.union1d(labelled, others)
     folds = np.full(len(items), -1)
     folds[items.searchsorted(labelled)] = training.folds[firsts]
-    return TrainingRows.stored(run, items, labels_of(items, training.items, training.given), folds)
+    return TrainingRows.stored(run.cache, items, labels_of(items, training.items, training.given), folds)
 
 
 def _fit(url: str, weak: str, features: Mapping[str, tuple[Gathered, float]]) -> None:
@@ -75,17 +82,19 @@ def fit_regressions(
     """Return each head's URLs for `read_hints`. A feature that has read labels is unused."""
     if not weak:
         return [None] * len(heads)
-    gathered = gather(run, weak, {name: inputs[name][-1:] for name in heads[0] if name in inputs})
-    compute_grams(run, gathered)
+    gathered = gather(run.cache, weak, {name: inputs[name][-1:] for name in heads[0] if name in inputs})
+    compute_grams(run.cache, gathered)
     urls, calls = [], []
     for head in heads:
         given = {
             n: run.settings.features[n].weight * (len(set(inputs[n])) == 1) for n in head if n in gathered
         }
         fingerprints = {name: gathered[name][0].fingerprint for name in given}
-        urls.append(run.url("tuning", run.name(weak.url), fingerprints, given) if any(given.values()) else "")
+        urls.append(
+            run.cache.url("tuning", weak.fingerprint(), fingerprints, given) if any(given.values()) else ""
+        )
         if urls[-1]:
             features = {name: (gathered[name][0], given[name] / sum(given.values())) for name in given}
             calls.append((urls[-1], weak.url, features))
-    run.ensure(_fit, calls)
+    run.cache.ensure(_fit, calls)
     return [(url, weak.url) if url else None for url in urls]

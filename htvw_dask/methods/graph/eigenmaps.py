@@ -72,9 +72,8 @@ class Eigenmap:
     degrees: Array  # (n,)
     reach: Array  # (n,) the similarity of each node's k-th neighbour
 
-    def landmarks(self, n_landmarks: int, n_dims: int) -> "Eigenmap":
-        """Keep the first nodes, which must be in no meaningful order, and the first dimensions."""
-        kept = slice(n_landmarks)
+    def landmarks(self, kept: Array, n_dims: int) -> "Eigenmap":
+        """Keep a random sample of the nodes, and the first dimensions."""
         vectors, values = self.vectors[kept, :n_dims], self.values[:n_dims]
         return replace(
             self, values=values, vectors=vectors, degrees=self.degrees[kept], reach=self.reach[kept]

@@ -18,7 +18,7 @@ from scipy.special import betaincinv, betaln, expit, log_expit, logit, softmax
 
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.positive_unlabelled import MIN_HEIGHT, bulk_of, rests_on_words
-from htvw_dask.methods.statistics.calibration import lowest_cuts
+from htvw_dask.methods.statistics.calibration import PRECISIONS, lowest_cuts
 from htvw_dask.methods.statistics.metrics import ranking_curve
 
 #: How a photo came to be labelled: a person picked it, the product asked about it, or it was drawn at random.
@@ -233,16 +233,12 @@ class Finds:
         """Give the score from which the concept is given, unless the user asks otherwise."""
         return MIN_SCORE
 
-    def cuts_for(self, precisions: Array) -> Array:
-        """Find the lowest cuts that are expected to reach some precisions; NaN where none is."""
+    def precision_cuts(self) -> Array:
+        """Tabulate the thresholds for PRECISIONS, from the expected precision among the unlabelled photos."""
         if not self._unlabelled.size:
-            return np.full(len(precisions), np.nan)
+            return np.full(len(PRECISIONS), np.nan)
         scores = self.scores(self._unlabelled)
-        return lowest_cuts(*ranking_curve(scores, scores), precisions)
-
-    def cut_for(self, precision: float) -> float | None:
-        cut = float(self.cuts_for(np.array([precision]))[0])
-        return None if np.isnan(cut) else cut
+        return lowest_cuts(*ranking_curve(scores, scores))
 
     def at(self, cut: float, confirmed: int | None = None) -> Estimate:
         """Estimate the unlabelled photos whose score is at least `cut`, with those that were answered Yes."""

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.learning.heads import Meta
+from htvw_dask.methods.learning.heads import LinearClassifiers
 from htvw_dask.methods.learning.inputs import (
     Fit,
     Inputs,
@@ -85,9 +85,7 @@ def fit(inputs: Inputs, labels: Array, folds: Array, spec: LearnerSpec, concepts
     }
 
 
-def assemble(
-    inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int
-) -> tuple[dict[str, Array], Meta]:
+def assemble(inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int) -> LinearClassifiers:
     """Turn the duals into weights on the terms, whose size does not grow with the photos."""
     coefficients = np.hstack([part["coefficients"][cost] for part in fits]).astype(np.float32)
     scales = np.hstack([part["scales"] for part in fits]).astype(np.float32)
@@ -99,5 +97,5 @@ def assemble(
             slices = [term.read(whole(vectors), inputs.scaling)] if term.k else vectors.slices()
             terms.append(term)
             weights += [columns.T @ coefficients * scale for columns in slices]
-    arrays = {"weights": np.vstack(weights), "intercepts": np.hstack([p["intercepts"][cost] for p in fits])}
-    return arrays, {"kind": "svm", "terms": terms, "scaling": inputs.scaling}
+    intercepts = np.hstack([part["intercepts"][cost] for part in fits])
+    return LinearClassifiers(terms, inputs.scaling, np.vstack(weights), intercepts)

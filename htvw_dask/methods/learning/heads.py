@@ -4,66 +4,86 @@ A model that reads tags has a second head, trained and calibrated without them, 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from htvw_dask.methods.arrays import Array, Rows
-from htvw_dask.methods.learning.inputs import Term
+from htvw_dask.methods.learning.inputs import Scaling, Term
 from htvw_dask.methods.solvers.same_class import SameClass, SameClassSpec
 from htvw_dask.methods.statistics.calibration import sigmoid
 
-Meta = dict[str, Any]
 #: A sketch has so many numbers. Two that differ by less than this share of their spread are the same photo.
 N_PROBES, SAME_PHOTO = 8, 0.02
 
 
+class HeldOutValues(NamedTuple):
+    """The leave-one-out values of the unlabelled photos that a fit has seen, and how to recognise those."""
+
+    probes: Array  # (n_dims, N_PROBES): a random projection
+    sketches: Array  # (n_photos, N_PROBES)
+    remembered: Array  # (n_photos, n_concepts); NaN where the label was known
+
+
 @dataclass(frozen=True)
-class Head:
-    meta: Meta
-    arrays: Mapping[str, Array]
+class LinearClassifiers:
+    terms: Sequence[Term]
+    scaling: Scaling
+    weights: Array  # (n_dims, n_concepts), over the terms side by side
+    intercepts: Array  # (n_concepts,)
+    held_out: HeldOutValues | None = None
 
-    @property
-    def terms(self) -> list[Term]:
-        return terms_of(self.meta)
-
-    def _linear(self, inputs: Mapping[str, Rows]) -> Array:
-        values, sketches, start = self.arrays["intercepts"], np.float32(0), 0
+    def _times(self, inputs: Mapping[str, Rows], columns: Array) -> Array:
+        total, start = np.float32(0), 0
         for term in self.terms:
-            rows = term.read(inputs[term.source], self.meta["scaling"])
-            part = slice(start, start := start + rows.shape[1])
-            values = values + rows @ self.arrays["weights"][part]
-            if "probes" in self.arrays:
-                sketches = sketches + rows @ self.arrays["probes"][part]
-        return self._recall(values, np.asarray(sketches)) if "probes" in self.arrays else values
+            rows = term.read(inputs[term.source], self.scaling)
+            total = total + rows @ columns[start : (start := start + rows.shape[1])]
+        return np.asarray(total)
 
-    def _recall(self, values: Array, sketches: Array) -> Array:
-        """Give the sample's unlabelled photos their held-out values, since the fit leans on them."""
-        nearest = same_photos(self.arrays["sketches"], sketches)
-        recalled = self.arrays["remembered"][nearest[same := nearest >= 0]]
-        values[same] = np.where(np.isnan(recalled), values[same], recalled)
+    def decision_values(self, inputs: Mapping[str, Rows]) -> Array:
+        values = self._times(inputs, self.weights) + self.intercepts
+        if self.held_out:
+            nearest = same_photos(self.held_out.sketches, self._times(inputs, self.held_out.probes))
+            recalled = self.held_out.remembered[nearest[same := nearest >= 0]]
+            values[same] = np.where(np.isnan(recalled), values[same], recalled)
         return values
 
-    def _same_class(self, inputs: Mapping[str, Rows]) -> Array:
-        spec, names = SameClassSpec(**self.meta["same_class"]), [term.feature for term in self.terms]
-        parts = []
-        for prefix in self.meta["parts"]:
-            arrays = {
-                name.removeprefix(prefix): a for name, a in self.arrays.items() if name.startswith(prefix)
-            }
-            parts.append(SameClass.from_arrays(spec, names, arrays).decision(inputs))
-        return np.hstack(parts)
+
+@dataclass(frozen=True)
+class SameClassClassifiers:
+    terms: Sequence[Term]
+    spec: SameClassSpec
+    #: The arrays of a SameClass model for each group of concepts.
+    groups: Sequence[Mapping[str, Array]]
+
+    def decision_values(self, inputs: Mapping[str, Rows]) -> Array:
+        names = [term.feature for term in self.terms]
+        return np.hstack(
+            [SameClass.from_arrays(self.spec, names, each).decision(inputs) for each in self.groups]
+        )
+
+
+@dataclass(frozen=True)
+class Head:
+    classifiers: LinearClassifiers | SameClassClassifiers
+    mixing: Array  # (n_concepts, n_concepts): the second layer of stacking, or the identity
+    sigmoids: Array  # (2, n_concepts): the slopes and offsets of Platt's scaling
+    thresholds: Array  # (n_concepts,)
+    #: (len(PRECISIONS), n_concepts), with NaN where none is reached. None until calibrated, and in format 1.
+    precision_cuts: Array | None = None
+    #: What cross-validation chose, as run.json shows it.
+    chosen: Mapping[str, Any] = field(default_factory=dict)
 
     def log_odds(self) -> tuple[Array, Array]:
-        """Fold an SVM head's mixing and calibration into its weights and intercepts."""
-        (slopes, offsets), mixing = self.arrays["sigmoids"], self.arrays["mixing"]
-        return self.arrays["weights"] @ mixing * slopes, self.arrays["intercepts"] @ mixing * slopes + offsets
+        """Fold the mixing and the calibration into linear classifiers' weights and intercepts."""
+        assert isinstance(self.classifiers, LinearClassifiers)
+        mixing = self.mixing * self.sigmoids[0]
+        return self.classifiers.weights @ mixing, self.classifiers.intercepts @ mixing + self.sigmoids[1]
 
     def logits(self, inputs: Mapping[str, Rows]) -> Array:
-        values = self._linear(inputs) if self.meta["kind"] == "svm" else self._same_class(inputs)
-        slopes, offsets = self.arrays["sigmoids"]
-        return values @ self.arrays["mixing"] * slopes + offsets
+        slopes, offsets = self.sigmoids
+        return self.classifiers.decision_values(inputs) @ self.mixing * slopes + offsets
 
     def probabilities(self, inputs: Mapping[str, Rows]) -> Array:
         return sigmoid(self.logits(inputs))
@@ -79,10 +99,6 @@ def same_photos(known: Array, sketches: Array) -> Array:
 
     nearest = KDTree(known).query(sketches, distance_upper_bound=reach)[1]
     return np.where(nearest < len(known), nearest, -1)
-
-
-def terms_of(meta: Meta) -> list[Term]:
-    return [Term(*term) for term in meta["terms"]]
 
 
 def route(by_head: Sequence[Array], tagged: Array) -> Array:

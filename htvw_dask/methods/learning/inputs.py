@@ -24,7 +24,6 @@ class LearnerSpec:
     costs: tuple[float, ...]
     method: Literal["gram", "streamed", "same-class"] = "gram"
     stacking: bool = False
-    precision: float | None = None
     #: How much of the rows a method that reads them in blocks may keep.
     cache_bytes: int = 0
     #: For the same-class model, which sees at most `max_rows` in a fit.

@@ -3,12 +3,13 @@
 Concepts are fitted apart from each other, so `fit_concepts` can be scattered. What they share comes after:
 the cost, the hints' share, stacking, and the prior of the calibration.
 
-Where the unlabelled photos are unlike the labelled ones, archive_fits.py takes the place of `learn`. Labelled
-rows alone cannot calibrate a head there, so the caller scores the whole archive with it, and goes on to
+Where the unlabelled photos are unlike the labelled ones, positive_unlabelled_fits.py takes the place of
+`learn`. Labelled rows alone cannot calibrate a head there, so the caller scores all photos, and goes on to
 `estimate_finds` and `calibrate`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,12 @@ from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec
 from htvw_dask.methods.learning.prompts import Words, share_of
 from htvw_dask.methods.learning.stacking import stack_concepts
 from htvw_dask.methods.learning.weak_labels import SHARES, Hints
-from htvw_dask.methods.statistics.calibration import PRECISIONS, choose_threshold, fit_sigmoids, sigmoid
+from htvw_dask.methods.statistics.calibration import (
+    best_f1_threshold,
+    fit_sigmoids,
+    precision_cuts,
+    sigmoid,
+)
 from htvw_dask.methods.statistics.metrics import average_precisions
 
 MIN_FAIR_POSITIVES = 3
@@ -72,33 +78,32 @@ def learn(
     fair = np.where(fair_rows(labels)[:, None], labels, UNKNOWN)
     cost, share = _choose(fits, fair, hinted)
     values = np.hstack([fit["held_out"][cost].astype(np.float64) for fit in fits])
-    arrays, meta = _METHODS[spec.method].assemble(inputs, spec, fits, cost)
+    classifiers = _METHODS[spec.method].assemble(inputs, spec, fits, cost)
+    chosen = {"c": spec.costs[cost], "hints": share}
     if hints and hinted is not None:
         values += share * hinted
-        hints.add_to(arrays, inputs, share)
+        hints.add_to(classifiers, inputs, share)
     if guesses:
         guessed = guesses.values(inputs)
-        meta["guesses"] = _choose([{"held_out": values[None]}], fair, guessed)[1]
-        values += meta["guesses"] * guessed
-        guesses.add_to(arrays, inputs, meta["guesses"])
+        chosen["guesses"] = _choose([{"held_out": values[None]}], fair, guessed)[1]
+        values += chosen["guesses"] * guessed
+        guesses.add_to(classifiers, inputs, chosen["guesses"])
     if words:
         columns = zip(values.T, (matches := words.matches(inputs)).T, labels.T, strict=True)
         shares = np.array([share_of(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])
         values += shares * matches
-        words.add_to(arrays["weights"], inputs, shares)
+        words.add_to(classifiers.weights, inputs, shares)
     mixing = np.eye(labels.shape[1])
     if spec.stacking:
         mixing, values = stack_concepts(values, labels, folds)
     sigmoids = fit_sigmoids(values, labels)
     probabilities = sigmoid(values * sigmoids[0] + sigmoids[1])
     # Judged photos tell the precision at a score, but they would make the recall look better than it is.
-    if spec.precision is None:
-        labels = np.where((fair == POSITIVE).sum(axis=0) >= MIN_FAIR_POSITIVES, fair, labels)
-    pairs = zip(probabilities.T, labels.T, strict=True)
-    thresholds = np.array([choose_threshold(scores, truth, spec.precision) for scores, truth in pairs])
-    arrays |= {"mixing": mixing, "sigmoids": sigmoids, "thresholds": thresholds}
-    meta |= {"c": spec.costs[cost], "hints": share, "stacked": bool(np.count_nonzero(mixing) > len(mixing))}
-    return Learned(Head(meta, arrays), probabilities)
+    for_f1 = np.where((fair == POSITIVE).sum(axis=0) >= MIN_FAIR_POSITIVES, fair, labels)
+    thresholds = np.array(list(map(best_f1_threshold, probabilities.T, for_f1.T)))
+    chosen["stacked"] = bool(np.count_nonzero(mixing) > len(mixing))
+    head = Head(classifiers, mixing, sigmoids, thresholds, precision_cuts(probabilities, labels), chosen)
+    return Learned(head, probabilities)
 
 
 def estimate_finds(values: Array, labels: Array) -> list[Finds]:
@@ -108,13 +113,10 @@ def estimate_finds(values: Array, labels: Array) -> list[Finds]:
 
 def calibrate(head: Head, finds: Sequence[Finds]) -> Head:
     """Give a head the probabilities and thresholds that hold on the archive."""
-    (slopes, offsets), (scales, shifts) = (
-        head.arrays["sigmoids"],
-        np.array([each.sigmoid for each in finds]).T,
+    (slopes, offsets), (scales, shifts) = head.sigmoids, np.array([each.sigmoid for each in finds]).T
+    return replace(
+        head,
+        sigmoids=np.array([slopes * scales, offsets * scales + shifts]),
+        thresholds=np.array([each.best_cut() for each in finds]),
+        precision_cuts=np.column_stack([each.precision_cuts() for each in finds]),
     )
-    arrays = {
-        "sigmoids": np.array([slopes * scales, offsets * scales + shifts]),
-        "thresholds": np.array([each.best_cut() for each in finds]),
-        "precision_cuts": np.column_stack([each.cuts_for(PRECISIONS) for each in finds]),
-    }
-    return Head(head.meta, {**head.arrays, **arrays})

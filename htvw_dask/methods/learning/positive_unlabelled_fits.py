@@ -10,7 +10,7 @@ import numpy as np
 
 from htvw_dask.methods.arrays import UNKNOWN, Array, Rows, dense
 from htvw_dask.methods.learning.gram_fits import Kernels
-from htvw_dask.methods.learning.heads import N_PROBES, Head
+from htvw_dask.methods.learning.heads import N_PROBES, Head, HeldOutValues, LinearClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, Term, whole
 from htvw_dask.methods.learning.positive_unlabelled import (
     NO_CLUES,
@@ -161,11 +161,15 @@ def sketch(inputs: Inputs, scales: Array) -> dict[str, Array]:
 
 def assemble(inputs: Inputs, known: Known, fits: Sequence[Fit]) -> tuple[Head, Array]:
     """Join groups of concepts into a head that is not yet calibrated. Also give the rows' held-out values."""
-    arrays = {
-        name: np.hstack([part[name] for part in fits]) for name in ("weights", "intercepts", "held_out")
-    }
-    held_out, ones = arrays.pop("held_out"), np.ones(known.labels.shape[1])
+    weights, intercepts, held_out = (
+        np.hstack([fit[name] for fit in fits]) for name in ("weights", "intercepts", "held_out")
+    )
     remembered = np.where(known.labels == UNKNOWN, held_out, np.nan)[: len(known.groups)]
-    arrays |= sketch(inputs, fits[0]["scales"]) | {"remembered": remembered.astype(np.float32)}
-    arrays |= {"mixing": np.diag(ones), "sigmoids": np.array([ones, 0 * ones]), "thresholds": ones}
-    return Head({"kind": "svm", "terms": inputs.terms(-1, 0), "scaling": inputs.scaling}, arrays), held_out
+    memory = HeldOutValues(**sketch(inputs, fits[0]["scales"]), remembered=remembered.astype(np.float32))
+    classifiers, ones = (
+        LinearClassifiers(inputs.terms(-1, 0), inputs.scaling, weights, intercepts, memory),
+        np.ones(len(intercepts)),
+    )
+    return Head(
+        classifiers, mixing=np.diag(ones), sigmoids=np.array([ones, 0 * ones]), thresholds=ones
+    ), held_out

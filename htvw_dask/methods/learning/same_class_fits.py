@@ -1,12 +1,12 @@
 """A group of concepts' same-class models: every fold, every cost, and the final fit."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array, Rows, stack
-from htvw_dask.methods.learning.heads import Meta
+from htvw_dask.methods.learning.heads import SameClassClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec, RowBlocks, count_views
 from htvw_dask.methods.solvers.same_class import fit_same_class
 
@@ -57,16 +57,9 @@ def fit(inputs: Inputs, labels: Array, folds: Array, spec: LearnerSpec, concepts
     return arrays
 
 
-def assemble(
-    inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int
-) -> tuple[dict[str, Array], Meta]:
-    """Put each group's model under a prefix of its own."""
-    prefixes = [f"part{number}_" for number in range(len(fits))]
-    arrays = {
-        name.replace(f"cost{cost}_", prefix): part[name]
-        for prefix, part in zip(prefixes, fits, strict=True)
-        for name in part
-        if name.startswith(f"cost{cost}_")
-    }
-    meta = {"terms": inputs.features, "same_class": asdict(spec.same_class), "parts": prefixes}
-    return arrays, {"kind": "same-class", **meta}
+def assemble(inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int) -> SameClassClassifiers:
+    prefix = f"cost{cost}_"
+    groups = [
+        {name.removeprefix(prefix): fit[name] for name in fit if name.startswith(prefix)} for fit in fits
+    ]
+    return SameClassClassifiers(inputs.features, spec.same_class, groups)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
-from htvw_dask.methods.learning.heads import Meta
+from htvw_dask.methods.learning.heads import LinearClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec, RowBlocks, count_views
 from htvw_dask.methods.solvers.streaming import Stream, moments, solve
 
@@ -52,10 +52,8 @@ def fit(inputs: Inputs, labels: Array, folds: Array, spec: LearnerSpec, concepts
     return arrays
 
 
-def assemble(
-    inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int
-) -> tuple[dict[str, Array], Meta]:
-    arrays = {
-        name: np.hstack([part[name][cost].copy() for part in fits]) for name in ("weights", "intercepts")
-    }
-    return arrays, {"kind": "svm", "terms": inputs.terms(-1, 0), "scaling": inputs.scaling}
+def assemble(inputs: Inputs, spec: LearnerSpec, fits: Sequence[Fit], cost: int) -> LinearClassifiers:
+    weights, intercepts = (
+        np.hstack([fit[name][cost].copy() for fit in fits]) for name in ("weights", "intercepts")
+    )
+    return LinearClassifiers(inputs.terms(-1, 0), inputs.scaling, weights, intercepts)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.learning.heads import LinearClassifiers
 from htvw_dask.methods.learning.inputs import Inputs, Vectors
 from htvw_dask.methods.solvers.svm import centre
 
@@ -73,8 +74,8 @@ class Hints(NamedTuple):
         values[self.places >= 0] = self.fitted["left_out"][self.places[self.places >= 0]]
         return values
 
-    def add_to(self, arrays: dict[str, Array], inputs: Inputs, share: float) -> None:
-        """Change an SVM head's weights in place. Its features come before its eigenmaps."""
+    def add_to(self, classifiers: LinearClassifiers, inputs: Inputs, share: float) -> None:
+        """Change the classifiers in place. Their features come before their eigenmaps."""
         weights = np.vstack([self.fitted[f"on_{term.feature}"] for term in inputs.features])
-        arrays["weights"][: len(weights)] += share * weights
-        arrays["intercepts"] = arrays["intercepts"] + share * self.fitted["intercepts"]
+        classifiers.weights[: len(weights)] += share * weights
+        classifiers.intercepts[:] += share * self.fitted["intercepts"]

@@ -12,10 +12,12 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     A shared temporary folder is no way out: whoever can write the cache can have code run.
     """
 
+    uncached: dict[str, Any] = options | {"cache": False}
+
     def decorate(function: Callable[..., Any]) -> Any:
         try:
             return numba.njit(**options)(function)
         except RuntimeError:  # "cannot cache function: no locator available"
-            return numba.njit(**options | {"cache": False})(function)
+            return numba.njit(**uncached)(function)
 
     return decorate

@@ -19,6 +19,8 @@ EVEN_TRUST = 20
 MAX_EXCESS = 2
 #: A saved model has a threshold for each of these.
 PRECISIONS = np.append(np.arange(1, 100) / 100, [0.995, 0.999])
+#: The threshold for a precision that is out of reach. No probability comes up to it.
+UNREACHABLE = float(np.nextafter(1, 2))
 
 
 def sigmoid(logits: Array) -> Array:
@@ -78,30 +80,28 @@ def _blended_curve(probabilities: Array, labels: Array) -> tuple[Array, Array, A
     return ranking_curve(probabilities, trust * truth + (1 - trust) * probabilities)
 
 
-def lowest_cuts(scores: Array, n_taken: Array, gains: Array, precisions: Array) -> Array:
-    """Find on a ranking curve the lowest threshold that reaches each precision; NaN where none does."""
+def lowest_cuts(scores: Array, n_taken: Array, gains: Array) -> Array:
+    """Find on a ranking curve the lowest threshold that reaches each of PRECISIONS; NaN where none does."""
     best_from_here = np.maximum.accumulate((gains / n_taken)[::-1])
-    n_reaching = len(scores) - np.searchsorted(best_from_here, precisions)
+    n_reaching = len(scores) - np.searchsorted(best_from_here, PRECISIONS)
     return np.append(np.nan, (scores + np.append(scores[1:], scores[-1])) / 2)[n_reaching]
 
 
 def precision_cuts(probabilities: Array, labels: Array) -> Array:
     """Tabulate the thresholds for PRECISIONS, (n_precisions, n_concepts), on labelled photos."""
     columns = zip(probabilities.T, labels.T, strict=True)
-    return np.column_stack([lowest_cuts(*_blended_curve(*column), PRECISIONS) for column in columns])
+    return np.column_stack([lowest_cuts(*_blended_curve(*column)) for column in columns])
 
 
-def cuts_at(table: Array, precision: float) -> Array:
-    """Look up each concept's threshold for the next tabulated precision."""
-    return table[min(int(np.searchsorted(PRECISIONS, precision - 1e-9)), len(table) - 1)]
+def thresholds_for(table: Array | None, precision: float) -> Array:
+    """Look up each concept's threshold for the next tabulated precision, or else UNREACHABLE."""
+    assert table is not None
+    row = min(int(np.searchsorted(PRECISIONS, precision - 1e-9)), len(table) - 1)
+    return np.nan_to_num(table[row], nan=UNREACHABLE)
 
 
-def choose_threshold(probabilities: Array, labels: Array, precision: float | None = None) -> float:
-    """Choose the threshold with the best F1, or the lowest one that still reaches `precision`."""
+def best_f1_threshold(probabilities: Array, labels: Array) -> float:
     cuts, n_taken, gains = _blended_curve(probabilities, labels)
-    if precision is not None:
-        (lowest,) = lowest_cuts(cuts, n_taken, gains, np.array([precision]))
-        return max(precision, float(np.nextafter(cuts[0], 2))) if np.isnan(lowest) else float(lowest)
     allowed = (n_taken <= MAX_EXCESS * (labels == POSITIVE).sum()) | (cuts >= 0.5)
     if not allowed.any():
         return 0.5

@@ -1,13 +1,15 @@
 """Calibrate the heads on the archive, set their thresholds, and say how right the finds are."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.model import CANNOT_REACH, load_head
+from htvw_dask.learn.model import CANNOT_REACH
+from htvw_dask.learn.stored_heads import read_head, write_head
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.learn.train.prompts import described_among
 from htvw_dask.learn.train.sample import labels_of
@@ -16,9 +18,10 @@ from htvw_dask.methods.learning.finds import GIVEN, Finds
 from htvw_dask.methods.learning.heads import Head
 from htvw_dask.methods.learning.learner import calibrate
 from htvw_dask.methods.learning.shift import have_one_class
-from htvw_dask.methods.statistics.calibration import PRECISIONS, cuts_at, precision_cuts
+from htvw_dask.methods.statistics.calibration import UNREACHABLE, thresholds_for
 from htvw_dask.methods.statistics.metrics import class_accuracy
 from htvw_dask.runtime.settings.schema import Concept, Settings
+from htvw_dask.runtime.storage import store
 from htvw_dask.sources.rows import fold, named_few
 
 
@@ -34,49 +37,47 @@ def _wish(settings: Settings, concept: str) -> tuple[float | None, float | None]
     return wish.threshold, wish.precision or settings.learner.precision
 
 
-def threshold_in_archive(settings: Settings, concept: str, finds: Finds) -> float:
-    """Give the threshold that `calibrate_heads` would give one concept of an archive."""
+def threshold_of(settings: Settings, concept: str, usual: float, cuts: Callable[[], Array]) -> float:
+    """Apply `concepts.NAME.threshold` or `.precision`, or else `learner.precision`, to a concept's `cuts`."""
     threshold, precision = _wish(settings, concept)
-    if threshold is None and precision:
-        return float(np.nan_to_num(cuts_at(finds.cuts_for(PRECISIONS), precision), nan=1))
-    return finds.best_cut() if threshold is None else threshold
+    if threshold is not None:
+        return threshold
+    return float(thresholds_for(cuts(), precision)) if precision else usual
 
 
-def with_wishes(run: OpenedRun, concepts: Sequence[str], head: Head, *, announce: bool) -> Head:
-    """Apply `concepts.NAME.threshold` or `.precision`, or else `learner.precision`."""
-    thresholds = head.arrays["thresholds"].copy()
-    missed: dict[float, list[str]] = {}
-    for c, concept in enumerate(concepts):
-        threshold, precision = _wish(run.settings, concept)
-        if threshold is not None:
-            thresholds[c] = threshold
-        elif precision:
-            cut = cuts_at(head.arrays["precision_cuts"], precision)[c]
-            thresholds[c] = np.nan_to_num(cut, nan=1)
-            if np.isnan(cut):
-                missed.setdefault(precision, []).append(concept)
-    for precision, names in missed.items() if announce else ():
+def _with_wishes(settings: Settings, concepts: Sequence[str], head: Head) -> Head:
+    assert head.precision_cuts is not None
+    columns = zip(concepts, head.thresholds, head.precision_cuts.T, strict=True)
+    return replace(
+        head,
+        thresholds=np.array(
+            [threshold_of(settings, name, usual, cuts.copy) for name, usual, cuts in columns]
+        ),
+    )
+
+
+def _notice_unreachable(run: OpenedRun, concepts: Sequence[str], head: Head) -> None:
+    missed = [concepts[c] for c in np.flatnonzero(head.thresholds == UNREACHABLE).tolist()]
+    for precision in dict.fromkeys(_wish(run.settings, concept)[1] for concept in missed):
+        names = [concept for concept in missed if _wish(run.settings, concept)[1] == precision]
         run.journal.notice(CANNOT_REACH.format(precision, named_few(names)))
-    return Head(head.meta, {**head.arrays, "thresholds": thresholds})
 
 
 def calibrate_heads(
     run: OpenedRun,
     training: Training,
     urls: Sequence[str],
-    held_out: Sequence[Array],
+    held_out: Array,
     values: Callable[[Array, int], Array],
 ) -> Calibrated:
     """`values` gives some items' log-odds for a concept, held out where the label is known.
 
-    `held_out` has each head's probabilities for the training rows.
+    `held_out` has the last head's probabilities for the training rows.
     """
     items, single = np.union1d(training.items, training.others), have_one_class(training.given)
-    heads = [load_head(url) for url in urls]
+    heads = [read_head(url) for url in urls]
     right = (
-        class_accuracy(held_out[-1][single], training.given[single])
-        if heads[-1].meta.get("guesses")
-        else None
+        class_accuracy(held_out[single], training.given[single]) if heads[-1].chosen.get("guesses") else None
     )
     estimate = partial(Finds, alike=training.alike, guessed_right=right)
     described, finds = described_among(run.settings, training.concepts), []
@@ -86,18 +87,16 @@ def calibrate_heads(
             for said in (training.given, training.origins)
         )
         finds.append(estimate(values(items, c), labels, origins.clip(GIVEN), described=c in described))
-    if training.in_archive:
-        heads = [calibrate(head, finds) for head in heads]
-    else:
-        heads = [
-            Head(head.meta, {**head.arrays, "precision_cuts": precision_cuts(scores, training.labels)})
-            for head, scores in zip(heads, held_out, strict=True)
-        ]
-    heads = [with_wishes(run, training.concepts, head, announce=head is heads[0]) for head in heads]
+    heads = [calibrate(head, finds) if training.in_archive else head for head in heads]
+    heads = [_with_wishes(run.settings, training.concepts, head) for head in heads]
+    _notice_unreachable(run, training.concepts, heads[0])
     stored = []
     for url, head in zip(urls, heads, strict=True):
-        changed = {name: head.arrays[name] for name in ("sigmoids", "thresholds", "precision_cuts")}
-        stored.append(run.put(run.url("heads", run.name(url), changed), dict(head.arrays), head.meta))
+        stored.append(
+            run.cache.url("heads", run.cache.name(url), head.sigmoids, head.thresholds, head.precision_cuts)
+        )
+        if store.find(stored[-1]) is None:
+            write_head(stored[-1], head)
     return Calibrated(stored, heads, finds)
 
 

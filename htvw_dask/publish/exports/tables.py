@@ -12,15 +12,15 @@ import numpy as np
 
 from htvw_dask.errors import InputError
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Texts
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.outputs import OutputFolder
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.rows import Row, fold
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.escaping import protect, restore
 from htvw_dask.sources.tables.sheets import Sheet, number_in, read_sheet, text
+from htvw_dask.sources.text_columns import text_column
 
 ORIGINS = "origins.csv"
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
@@ -149,11 +149,11 @@ def result_tables(
     annotations: Iterable[tuple[str, Sequence[str], str]],
 ) -> dict[str, Iterable[bytes]]:
     """Compose what `run` and `predict` write. `scores` and `annotations` cover the rows without a reason."""
-    paths = RowTable.of(rows).paths
+    table = PhotoTable.of(rows)
     return {
-        "scores.csv": scores_table(compress(paths, (not why for why in reasons)), concepts, scores),
+        "scores.csv": scores_table(compress(table.paths(), (not why for why in reasons)), concepts, scores),
         "annotations.csv": annotations_table(annotations),
-        "photos.csv": photos_table(zip(paths, reasons, strict=True)),
+        "photos.csv": photos_table(zip(table.paths(), reasons, strict=True)),
     }
 
 
@@ -185,7 +185,7 @@ def earlier_photos(folder: OutputFolder, collection: str) -> EarlierPhotos:
         paths = (path for path, _, _ in read_annotations(folder.location))
     same_folder = folder.ledger.collection in ("", redact(collection)) and files.is_folder(collection)
     return EarlierPhotos(
-        Texts.of(paths), given, same_folder, folder.location if folder.is_run_folder() else ""
+        text_column(paths), given, same_folder, folder.location if folder.is_run_folder() else ""
     )
 
 

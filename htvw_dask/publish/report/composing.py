@@ -14,11 +14,12 @@ from htvw_dask.publish.report.content import Cell, Concept, Map, Report, Tile
 from htvw_dask.publish.report.drawing import draw_map, draw_words
 from htvw_dask.publish.report.mosaic import grid_shape
 from htvw_dask.publish.report.quality import MIN_EXAMPLES, Quality, assess
-from htvw_dask.publish.report.suggestions import Suggestions, doubtful, finds_and_misses
+from htvw_dask.publish.report.suggestions import Suggestions, finds_and_misses
 from htvw_dask.publish.report.thumbnails import make_thumbnails, read_thumbnails
 from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.runtime.storage.matrix import Matrix, Views
-from htvw_dask.sources.rows import fold, label_matrix
+from htvw_dask.sources.labels import label_matrix
+from htvw_dask.sources.rows import fold
 
 #: A thumbnail's size, and how many of ordinary photos fit on the page. The second is for many concepts.
 LARGE, SMALL = (176, 1600), (112, 3600)
@@ -62,21 +63,13 @@ class _Rows:
         scores, decisions = self.annotated.scores[rows, concept], self.annotated.decisions[rows, concept]
         return assess(scores, decisions, labels, on_test=on_test)
 
-    def suggest(self, concept: int, count: int, *, can_doubt: bool, exclusive: bool) -> Suggestions:
+    def suggest(self, concept: int, count: int) -> Suggestions:
         """Choose photos to show, leaving out the judged ones and their exact copies."""
-        scores, decisions = (
-            self.annotated.scores[:, concept],
-            self.annotated.decisions[:, concept].copy(),
-        )
-        labels, photos, settled = self.labels(concept), self.photos, np.zeros(len(self.photos), bool)
-        settled[photos[self.judged_for(concept)]] = True
-        # Where a photo has one concept, a missing label is a wrong label of another, and is shown there.
-        may_doubt = can_doubt & ~settled[photos] & ((labels == POSITIVE) | (not exclusive))
-        settled[photos[labels != UNKNOWN]] = True
-        return Suggestions(
-            *finds_and_misses(scores, self.annotated.predicted[:, concept], ~settled[photos], photos, count),
-            doubtful(scores, decisions, labels, may_doubt, photos, -(-count // 2)),
-        )
+        annotated, photos, settled = self.annotated, self.photos, np.zeros(len(self.photos), bool)
+        settled[photos[self.judged_for(concept)]] = settled[photos[self.labels(concept) != UNKNOWN]] = True
+        scores, predicted = annotated.scores[:, concept], annotated.predicted[:, concept]
+        doubted = [doubt.row for doubt in annotated.doubts if doubt.concept == concept][: -(-count // 2)]
+        return Suggestions(*finds_and_misses(scores, predicted, ~settled[photos], photos, count), doubted)
 
     def concepts_of(self, row: int) -> list[int]:
         given = (self.given[self.trained == row] == POSITIVE).any(axis=0)
@@ -85,11 +78,11 @@ class _Rows:
 
 def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
     rows, concepts, missing = annotated.rows, annotated.concepts, run.settings.labels.missing
-    digests, place = run.index.items.digests.array, training.of_row[annotated.numbers]
+    digests, place = run.index.items.digests, training.of_row[annotated.numbers]
     of_item = np.cumsum(np.append(False, digests[1:] != digests[:-1]))
     trained, judged = np.flatnonzero(place >= 0), defaultdict(list)
-    for number in np.flatnonzero(rows.stated.where(lambda row: row.judged)).tolist():
-        for name in rows.stated[number].judged:
+    for number in np.flatnonzero(rows.where(lambda row: row.judged)).tolist():
+        for name in rows[number].judged:
             judged[name].append(number)
     return _Rows(
         annotated,
@@ -97,8 +90,8 @@ def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
         rows.is_test,
         trained,
         training.labels[place[trained]],
-        label_matrix(rows.stated[trained], concepts, missing),
-        label_matrix(rows.stated[rows.is_test], concepts, missing),
+        label_matrix(rows[trained], concepts, missing),
+        label_matrix(rows[rows.is_test], concepts, missing),
         judged,
     )
 
@@ -119,17 +112,15 @@ def compose_report(
     items = run.index.items.of_row[annotated.numbers]
     size, n_tiles = SMALL if len(names) > MANY_CONCEPTS else LARGE
     count = min(max(round(n_tiles / len(names) / 2), 1), MAX_GALLERY)
-    qualities, exclusive = [known.quality(c) for c in range(len(names))], run.settings.labels.exclusive
-    suggested = [
-        known.suggest(c, count if 2 * c < n_tiles else 0, can_doubt=quality.can_doubt, exclusive=exclusive)
-        for c, quality in enumerate(qualities)
-    ]
+    suggested = [known.suggest(c, count if 2 * c < n_tiles else 0) for c in range(len(names))]
 
     def photo(row: int) -> PhotoFile:
-        return PhotoFile(rows[row].location, run.index.items.digests[items[row]])
+        return PhotoFile(rows[row].location, run.index.items.digests[items[row]].decode())
 
     by_item = np.argsort(items, kind="stable")
     sample = by_item[np.unique(known.photos[by_item], return_index=True)[1]]  # by hash, so as if at random
+    is_lasting = run.index.items.is_settled[items[sample]] | known.is_test[sample]
+    sample = sample[np.argsort(~is_lasting, kind="stable")]
     n_rows, n_columns = grid_shape(len(sample))
     mapped = sample[: n_rows * n_columns]
     shown = [*mapped, *(row for galleries in suggested for gallery in galleries for row in gallery)]
@@ -139,12 +130,15 @@ def compose_report(
     concepts = []
     for c, (name, galleries) in enumerate(zip(names, suggested, strict=True)):
         labels = known.labels(c)
+        shown_labels = labels.copy()
+        for doubt in (doubt for doubt in annotated.doubts if doubt.concept == c):
+            shown_labels[doubt.row] = doubt.is_positive
         tiles = {
             kind: [
                 Tile(
                     rows[row].path,
                     float(annotated.scores[row, c]),
-                    labels[row],
+                    shown_labels[row],
                     thumbnails.get(photo(row).digest, b""),
                 )
                 for row in gallery
@@ -153,7 +147,7 @@ def compose_report(
         }
         finds = annotated.metrics["archive"]["per_concept"][name]
         stated = finds["found"], finds["checked"], tuple(finds["precision_range"])
-        concepts.append(Concept(name, int((labels == POSITIVE).sum()), *stated, qualities[c], tiles))
+        concepts.append(Concept(name, int((labels == POSITIVE).sum()), *stated, known.quality(c), tiles))
 
     photos, mosaic = [photo(row) for row in mapped], None
     if len(photos) > 1 and any(file.digest in places for file in photos):

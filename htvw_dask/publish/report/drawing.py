@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from htvw_dask.errors import PhotoError
-from htvw_dask.index.catalog.pixel_cache import Copies
+from htvw_dask.index.catalog.pixel_cache import PixelCache
 from htvw_dask.index.describers import Describer, describe_photo
 from htvw_dask.index.extract import descriptors_url, from_batch
 from htvw_dask.index.features.visual_words import Words
@@ -13,7 +13,6 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, unit_rows
 from htvw_dask.methods.encoding.encoder import Encoder
 from htvw_dask.methods.graph.projection import Sketch
-from htvw_dask.methods.packed import Digests
 from htvw_dask.publish.report import content, mosaic
 from htvw_dask.publish.report.content import Word
 from htvw_dask.publish.report.patches import nearest_patches, show_words
@@ -58,8 +57,10 @@ def draw_map(
 ) -> tuple[bytes, Array]:
     """The mosaic of these items by the weighted `sources`, and which of them is in each cell."""
     places = {digest: places[digest] for digest in digests if digest in places}
-    url = run.url("pictures", items, list(places), [(m.fingerprint, weight) for m, weight in sources])
-    run.ensure(_draw_map, [(url, items, digests, places, sources)])
+    url = run.cache.url(
+        "pictures", list(places), [(m.fingerprint_of(items), weight) for m, weight in sources]
+    )
+    run.cache.ensure(_draw_map, [(url, items, digests, places, sources)])
     arrays = store.read(url)
     return arrays["picture"].tobytes(), arrays["order"]
 
@@ -68,7 +69,7 @@ def _draw_words(
     url: str,
     photos: Sequence[PhotoFile],
     images: Images,
-    copies: Copies,
+    copies: PixelCache,
     feature: Words,
     describer: Describer,
     vocabulary: str,
@@ -109,12 +110,14 @@ def draw_words(run: OpenedRun, photos: Sequence[PhotoFile]) -> content.Vocabular
     name, feature = max(features.items(), key=lambda entry: (entry[1].topology.order, entry[1].words))
     describer, vocabulary = feature.describer(run.index.networks.get(name)), run.index.vocabularies[name]
     photos = photos[:N_WORD_PHOTOS]
-    url = run.url("pictures", run.name(vocabulary), [photo.digest for photo in photos])
+    url = run.cache.url("pictures", run.cache.name(vocabulary), [photo.digest for photo in photos])
     if describer.is_costly and store.find(url) is None:
-        stored = BatchIndex(descriptors_url(run, describer), Digests.of(sorted({p.digest for p in photos})))
+        stored = BatchIndex(
+            descriptors_url(run, describer), np.unique(np.array([p.digest for p in photos], "S"))
+        )
         photos = [photo._replace(extra=stored.locate(photo.digest)) for photo in photos]
-    copies = Copies.of(run, [describer.decoding(images := run.settings.images)]).existing()
-    (meta,) = run.ensure(_draw_words, [(url, photos, images, copies, feature, describer, vocabulary)])
+    copies = PixelCache.of(run.cache, [describer.decoding(images := run.settings.images)]).existing()
+    (meta,) = run.cache.ensure(_draw_words, [(url, photos, images, copies, feature, describer, vocabulary)])
     strips = (
         part.tobytes() for part in np.split(store.read(url)["strips"], np.cumsum(meta["sizes"], dtype=int))
     )

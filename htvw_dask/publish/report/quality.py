@@ -10,8 +10,6 @@ from htvw_dask.methods.statistics.metrics import average_precision, ranking_curv
 #: With fewer positives or negatives than this, the figures are mostly luck.
 MIN_EXAMPLES = 5
 CURVE_POINTS = 40
-#: A classifier may question given labels from this skill on. A weaker one would doubt right ones.
-MIN_SKILL = 0.3
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,6 @@ class Quality:
         if min(self.n_positives, self.n_negatives) < MIN_EXAMPLES:
             return None
         return max(self.ap - self.chance, 0) / (1 - self.chance)
-
-    @property
-    def can_doubt(self) -> bool:
-        return (self.skill or 0) >= MIN_SKILL
 
 
 def assess(scores: Array, decisions: Array, labels: Array, *, on_test: bool) -> Quality:

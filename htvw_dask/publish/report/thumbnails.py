@@ -11,10 +11,9 @@ import numpy as np
 from PIL import Image
 
 from htvw_dask.errors import HtvwError, PhotoError
-from htvw_dask.index.catalog.pixel_cache import Copies
-from htvw_dask.index.run import OpenedRun, batches
-from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Digests
+from htvw_dask.index.catalog.pixel_cache import PixelCache
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.publish.report.pictures import as_webp
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.runtime.settings.schema import Images
@@ -35,14 +34,14 @@ def bytes_of(photo: PhotoFile) -> bytes:
     return read_photo(photo.location)
 
 
-def _small(photo: PhotoFile, size: int, images: Images, copies: Copies) -> Array:
+def _small(photo: PhotoFile, size: int, images: Images, copies: PixelCache) -> Array:
     if photo.reason or not (copy := copies.read(photo.digest, [images])):
         return decode(bytes_of(photo), size=size, max_megapixels=images.max_megapixels)
     picture = Image.fromarray(copy[images])
     return np.asarray(picture.resize(working_size(*picture.size, size, 1), Image.Resampling.BICUBIC))
 
 
-def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, copies: Copies) -> list[str]:
+def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, copies: PixelCache) -> list[str]:
     made = {}
     with suppress(OSError, HtvwError):  # no run fails because the photos' storage is out of reach by now
         for photo in photos:
@@ -60,11 +59,13 @@ def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, cop
 
 def make_thumbnails(run: OpenedRun, locations: Mapping[str, str], size: int) -> Places:
     """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
-    stored = BatchIndex(run.url("thumbnails", size), Digests.of(sorted(locations)))
-    missing = [PhotoFile(locations[digest], digest) for digest in stored.digests[stored.lacking]]
+    stored = BatchIndex(run.cache.url("thumbnails", size), np.array(sorted(locations), "S"))
+    missing = sorted(PhotoFile(locations[d], d) for d in stored.keys[stored.lacking].astype(str).tolist())
     parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), run.settings.images
-    copies = Copies.of(run, [images]).existing()
-    run.compute((PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts))
+    copies = PixelCache.of(run.cache, [images]).existing()
+    run.cache.compute(
+        (PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts)
+    )
     stored.refresh()
     return {digest: place for digest in locations if (place := stored.locate(digest))}
 

@@ -121,12 +121,12 @@ class ClusterRunner(Runner):
             with suppress(Empty):
                 return done.get(timeout=0.5)
             self._keep()
-            self._journal.tick()
+            self.journal.tick()
             if self._requirements.foreign and time.monotonic() > start + 3:
                 start = time.monotonic()
                 with suppress(OSError):  # Dask cancels the futures if the scheduler stays away
                     if self.client.status == "running" and not self.client.nthreads():
-                        self._journal.notice("the cluster has no workers; waiting for some to join")
+                        self.journal.notice("the cluster has no workers; waiting for some to join")
 
     def _fetch(self, future: Future) -> Any:
         """If its worker has died since, Dask computes it again, for which a worker must come back."""
@@ -161,7 +161,7 @@ class ClusterRunner(Runner):
                 future = self._next(done)
                 try:
                     results[future.key] = self._fetch(future)
-                    self._journal.advance()
+                    self.journal.advance()
                 except (KilledWorker, ProcessDiedError):
                     results[future.key] = _LOST
                 except LackingError as lack:
@@ -178,7 +178,7 @@ class ClusterRunner(Runner):
         for wanted, lack in {(lack.worker, lack.key): lack for lack in lacks.values()}.items():
             if wanted in self._delivered or lack.key not in self.offered:
                 raise InputError(f"worker {lack.worker} cannot keep files in {lack.folder}, and {lack}")
-            self._journal.notice("a worker has no way to the pretrained model, and gets it from here")
+            self.journal.notice("a worker has no way to the pretrained model, and gets it from here")
             self._delivered.add(wanted)
             deliver(self.client, lack, self.offered[lack.key])
         again = iter(
@@ -202,7 +202,7 @@ class ClusterRunner(Runner):
         if lost := [number for number, result in enumerate(results) if result is _LOST]:
             if self._requirements.foreign:
                 self._check_versions()  # a task may crash a worker that joined late with another Python
-            self._journal.notice("a worker died; its work is done again")
+            self.journal.notice("a worker died; its work is done again")
             again = self._attempt([tasks[number] for number in lost], None, suspect=True)
             for number, result in zip(lost, again, strict=True):
                 results[number] = self._alone(tasks[number]) if result is _LOST else result
@@ -220,7 +220,7 @@ class ClusterRunner(Runner):
         return wave
 
     def stream(self, tasks: Iterable[Task], n_tasks: int, graph: PhotoGraph | None = None) -> Iterator[Any]:
-        self._journal.expect(n_tasks)
+        self.journal.expect(n_tasks)
         remaining = iter(tasks)
         try:
             while wave := self._wave(remaining):

@@ -1,30 +1,19 @@
-"""Worker processes on this machine. One helper imports the libraries, then starts and restarts them."""
+"""Worker processes on this machine. One helper imports the libraries, and then runs a nanny for each."""
 
 import asyncio
 import logging
-import os
 import sys
 import tempfile
-import time
-import traceback
-from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import wait
 from typing import Any
 
-import psutil
-
 from htvw_dask.errors import HtvwError
-from htvw_dask.runtime.execution.processes import Helper, start_child, take_order
+from htvw_dask.runtime.execution.processes import START_METHOD, Helper, take_order
 
 LOOPBACK = "127.0.0.1"
 MIN_WORKER_BYTES = 2 * 2**30
-#: When the workers together hold this share of the memory, the largest is killed. Its task runs again later.
-MEMORY_SHARE = 0.9
-#: How often a worker may fail to start, or the helper be killed, before the job gives up.
+#: How often the helper may be killed before the job gives up.
 MAX_FAILURES = 20
-_FAILED = 70  # a worker's exit status that no crash or hang gives
 
 #: Dask always opens a port for HTTP. It is on loopback and serves nothing, until it is closed again.
 NO_DASHBOARD: dict[str, Any] = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
@@ -53,48 +42,34 @@ def default_workers() -> int:
     return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // MIN_WORKER_BYTES)))
 
 
-def _work(address: str, security: Any, scratch: str, memory_limit: int) -> None:
-    import dask
-    from distributed import Worker
+def dask_setup(worker: Any) -> None:
+    """Dask calls this in each worker that preloads this module. The worker's loop closes the HTTP port."""
+    worker.loop.add_callback(_close_http, worker)
 
-    async def serve() -> None:
-        options = {**NO_DASHBOARD, "host": LOOPBACK, "security": security, "local_directory": scratch}
-        async with Worker(address, nthreads=1, memory_limit=memory_limit, **options) as worker:
-            worker.http_server.stop()
-            await worker.finished()
+
+async def _close_http(worker: Any) -> None:
+    await worker
+    worker.http_server.stop()
+
+
+async def _supervise(n_workers: int, address: str, security: Any, scratch: str) -> None:
+    """Dask's nannies restart a worker that dies, and kill one that outgrows its share of the memory."""
+    import dask
+    from distributed import Nanny
+    from distributed.system import MEMORY_LIMIT
 
     logging.disable()
     tempfile.tempdir = scratch  # Dask puts the key in a file for a moment, which a kill would leave behind
-    try:
-        with dask.config.set(LOCAL_CONFIG):
-            asyncio.run(serve())
-    except Exception:
-        traceback.print_exc()
-        os._exit(_FAILED)
-    os._exit(0)  # without waiting for a task that is still running
-
-
-def _supervise(modules: Sequence[str]) -> None:
-    for module in modules:
-        import_module(module)
-    from distributed.system import MEMORY_LIMIT
-
-    n_workers, *access = take_order()
-    children: list[Any] = []
-    n_failures = 0
-    while n_failures < MAX_FAILURES:
-        while len(children) < n_workers:
-            children.append(start_child(_work, *access, MEMORY_LIMIT // n_workers))
-        if wait([child.sentinel for child in children], 0.25):
-            time.sleep(0.05)
-        ended = [child for child in children if not child.is_alive()]
-        n_failures += sum(child.exitcode == _FAILED for child in ended)
-        children = [child for child in children if child not in ended]
-        with suppress(psutil.Error):
-            sizes = [psutil.Process(child.pid).memory_info().rss for child in children]
-            if sum(sizes) > MEMORY_SHARE * MEMORY_LIMIT:
-                children[sizes.index(max(sizes))].kill()
-    os._exit(1)
+    options = NO_DASHBOARD | {
+        "host": LOOPBACK,
+        "security": security,
+        "local_directory": scratch,
+        "nthreads": 1,
+    }
+    options |= {"memory_limit": MEMORY_LIMIT // n_workers, "preload": [__spec__.name]}
+    with dask.config.set(LOCAL_CONFIG | {"distributed.worker.multiprocessing-method": START_METHOD}):
+        nannies = [await Nanny(address, **options) for _ in range(n_workers)]
+        await asyncio.gather(*(nanny.finished() for nanny in nannies))
 
 
 class LocalWorkers:
@@ -126,4 +101,6 @@ class LocalWorkers:
 
 
 if __name__ == "__main__":
-    _supervise(sys.argv[1:])
+    for module in sys.argv[1:]:
+        import_module(module)
+    asyncio.run(_supervise(*take_order()))

@@ -18,6 +18,8 @@ from typing import Any
 
 import psutil
 
+#: A forked child starts at once, with all that its helper has imported.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 #: Or glibc gives the memory of each freed array back, and the next one faults it in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
@@ -96,8 +98,8 @@ def _run_child(function: Callable[..., None], arguments: tuple[Any, ...]) -> Non
 
 
 def start_child(function: Callable[..., None], *arguments: Any) -> Any:
-    """In a helper. On Linux a child is forked, and so starts at once with all that is imported."""
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    """In a helper."""
+    context: Any = multiprocessing.get_context(START_METHOD)
     child = context.Process(target=_run_child, args=(function, arguments))
     child.start()
     return child

@@ -88,7 +88,7 @@ class Runner:
     """Runs tasks here and now, without importing Dask."""
 
     def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+        self.journal = journal
         #: The files that a worker may ask for, by key. See LackingError.
         self.offered: dict[str, Sequence[Path]] = {}
 
@@ -106,7 +106,7 @@ class Runner:
 
         PhotoTasks that differ only in their photos may come with a `graph`.
         """
-        self._journal.expect(n_tasks)
+        self.journal.expect(n_tasks)
         for task in tasks:
             yield task.run()
-            self._journal.advance()
+            self.journal.advance()

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.settings.recipes import kind_of
 from htvw_dask.runtime.settings.schema import Concept, Settings, TableSettings
+from htvw_dask.runtime.upgrade import current_settings
 
 _PACKAGE = Path(__file__).parents[2]
 #: A wheel carries the checkout's configs/ inside the package.
@@ -77,7 +78,7 @@ def _resolve(config: Config) -> dict[str, Any]:
 
     Settings that bring their own features get only the learner's settings of `classic`.
     """
-    tree = _read(config)
+    tree = current_settings(_read(config))
     if config == "classic":
         return tree
     named = tree.pop("extends", None) or []

@@ -8,8 +8,6 @@ from htvw_dask.runtime.settings.section import Section
 
 
 class Pretrained(Section):
-    always_counted = "model revision precision"
-
     #: A name on the Hugging Face Hub, or a folder.
     model: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
     #: A branch, tag or commit on the Hub.

@@ -23,8 +23,6 @@ KINDS = {
 
 
 class Descriptor(Section):
-    always_counted = "type sampling bins step root colour mirror"
-
     type: Literal[DescriptorType, "pretrained"] = "sift"
     sampling: Sampling = "dense"
     bins: Several[Annotated[int, Field(ge=2, le=64)]] = (4, 6, 8)
@@ -42,8 +40,6 @@ class Descriptor(Section):
 
 
 class TopologySettings(Section):
-    always_counted = "order angle ratio cap edges"
-
     order: Annotated[Count, Field(le=65)] = TopologySpec.order
     angle: Annotated[float, Field(ge=0, lt=180)] = TopologySpec.angle
     ratio: Annotated[float, Field(gt=1)] | None = TopologySpec.ratio

@@ -1,6 +1,6 @@
 """Every setting of a run, with its default and its limits. docs/reference/settings.md explains each."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,6 +10,7 @@ from htvw_dask.runtime.settings.recipes import AnyRecipe
 from htvw_dask.runtime.settings.section import Count, Positive, Section, Several
 
 MAX_WORDS = 500  # characters
+DECODER = 2
 Kind = TypeVar("Kind")
 #: YAML reads the name 2019 as a number.
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -22,20 +23,19 @@ Names = Annotated[
 
 
 class Images(Section):
-    always_counted = "size enlarge max_megapixels"
-
     size: Annotated[int, Field(ge=32, le=2048)] = 256
     enlarge: Annotated[float, Field(ge=1, le=8)] = 1.5
     max_megapixels: Positive = 250
-    version: Literal[1, 2] = 2
+    _decoder: int = DECODER
 
-    def identity(self, *left_out: str) -> dict[str, Any]:
-        """Leave out the version, which is part of the hash of each photo that it changes."""
-        return super().identity("version", *left_out)
+    @property
+    def decoder(self) -> int:
+        """The version of `decode`. It is no setting: a store and a model keep their first one."""
+        return self._decoder
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """Give version 1 to an estimator that was pickled without one."""
-        super().__setstate__(state | {"__dict__": {"version": 1} | state["__dict__"]})
+    def with_decoder(self, decoder: int) -> Self:
+        (images := self.model_copy())._decoder = decoder
+        return images
 
 
 class Labels(Section):
@@ -59,8 +59,6 @@ class Tags(Section):
 
 
 class Sample(Section):
-    always_counted = "photos descriptors"
-
     photos: Count = 1000
     descriptors: Annotated[int, Field(ge=100, le=2_000_000)] = 150_000
 
@@ -78,16 +76,12 @@ class GraphSettings(Section):
 
 
 class SameClassSettings(Section):
-    always_counted = "form decontaminate references"
-
     form: Literal["prototype", "pairwise"] = "prototype"
     decontaminate: bool = False
     references: Annotated[Count, Field(le=1000)] = 100
 
 
 class Learner(Section):
-    always_counted = "kind inputs eigenmap_weight feature_weights c folds same_class"
-
     kind: Literal["svm", "same-class"] = "svm"
     inputs: Literal["features", "eigenmaps", "both"] = "both"
     eigenmap_weight: Positive = 0.2
@@ -117,7 +111,6 @@ class Resources(Section):
     batch: Annotated[Count, Field(le=4096)] | None = None
     block_mb: Positive = 256
     descriptors_gb: Annotated[float, Field(ge=0)] = 4
-    descriptors: Literal["costly", "all"] = "costly"
     pixels_gb: Annotated[float, Field(ge=0)] = 8
 
 
@@ -156,6 +149,9 @@ class Settings(Section):
             if recipe.can_be_source:
                 countable.append(name)
         return self
+
+    def with_decoder(self, decoder: int) -> Self:
+        return self.model_copy(update={"images": self.images.with_decoder(decoder)})
 
     def features_of(self, kind: type[Kind]) -> dict[str, Kind]:
         """Select the features of one class or family, by name."""

@@ -1,6 +1,6 @@
 """What every group of settings has in common."""
 
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -9,17 +9,10 @@ T = TypeVar("T")
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
-    #: The settings that format 1 put into fingerprints whatever their values. No other is ever added here.
-    always_counted: ClassVar[str] = ""
 
-    def identity(self, *left_out: str) -> dict[str, Any]:
-        """Return what stands for these settings in a fingerprint. A new one counts once it is changed."""
-        counted = self.always_counted.split()
-        return {
-            name: getattr(self, name)
-            for name, field in type(self).model_fields.items()
-            if name not in left_out and (name in counted or getattr(self, name) != field.default)
-        }
+    def without(self, *names: str) -> Self:
+        """Put some settings back to their defaults, at which they count in no fingerprint."""
+        return self.model_copy(update={name: type(self).model_fields[name].default for name in names})
 
 
 def _listed(value: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 
 import fsspec
 
-from htvw_dask.errors import DamagedArchiveError, InputError
+from htvw_dask.errors import DamagedContainerError, InputError
 from htvw_dask.runtime.storage.retry import StorageError
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -37,7 +37,7 @@ class _Member(NamedTuple):
     entry: Any  # a ZipInfo or a TarInfo
 
 
-def holding(location: str, filesystem_of: Callable[[str], tuple[Any, str]]) -> "tuple[Archive, str] | None":
+def holding(location: str, filesystem_of: Callable[[str], tuple[Any, str]]) -> "tuple[Container, str] | None":
     """Find the archive that a location lies in, if any, and the path within it."""
     for match in _ENDING.finditer(location):
         archive = location[: match.end()]
@@ -57,9 +57,9 @@ def holding(location: str, filesystem_of: Callable[[str], tuple[Any, str]]) -> "
 @lru_cache(maxsize=8)
 def _opened(
     location: str, size: int, stamp: str, filesystem_of: Callable[[str], tuple[Any, str]]
-) -> "Archive":
+) -> "Container":
     fs, path = filesystem_of(location)
-    return Archive(location, fs.open(path, "rb", block_size=2**18), size, stamp)
+    return Container(location, fs.open(path, "rb", block_size=2**18), size, stamp)
 
 
 def refuse_zip_bomb(location: str, data: bytes) -> None:
@@ -100,7 +100,7 @@ class _Bounded:
         return True
 
 
-class Archive(fsspec.AbstractFileSystem):
+class Container(fsspec.AbstractFileSystem):
     """An open archive, which threads may share. Nothing in it is ever written to disk."""
 
     cachable = False
@@ -133,7 +133,7 @@ class Archive(fsspec.AbstractFileSystem):
             if getattr(error, "errno", None) not in (None, 22):  # 22 is a seek to a damaged offset
                 raise
             cause = " ".join(str(error).split())[:200]
-            raise DamagedArchiveError(
+            raise DamagedContainerError(
                 f"{what}: the archive is damaged or cut short ({cause}); copy it again"
             ) from error
 

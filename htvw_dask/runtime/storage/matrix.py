@@ -2,6 +2,7 @@
 
 A block holds `rows`, or the three arrays of a sparse matrix. Its meta data has `n_dims`, and `absent`, the
 rows that are all zeros. An index object says in which block, and where in it, each row of the matrix lies.
+Blocks are only ever added, so a matrix grows or shrinks by getting a new index.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,7 +41,8 @@ def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: b
 
 def _read_rows(url: str, wanted: Array, n_dims: int) -> Rows:
     arrays = store.read(url)
-    return from_half(arrays["rows"][wanted]) if "rows" in arrays else sparse_rows(arrays, n_dims)[wanted]
+    rows = (arrays["rows"] if "rows" in arrays else sparse_rows(arrays, n_dims))[wanted]
+    return from_half(rows) if rows.dtype == np.float16 else rows
 
 
 @lru_cache(maxsize=64)
@@ -64,25 +66,19 @@ class Matrix:
     n_rows: int
     n_dims: int
     is_sparse: bool
+    #: Names the function that made the rows. Within one space, equal ids mean equal rows.
+    space: str = ""
 
     @classmethod
-    def assemble(
-        cls,
-        root: str,
-        fingerprint: str,
-        urls: Sequence[str],
-        metas: Sequence[store.Meta],
-        blocks: Array,
-        offsets: Array,
+    def stored(
+        cls, root: str, space: str, blocks: Sequence[str], by_row: dict[str, Array], form: store.Meta
     ) -> "Matrix":
-        """Row i of the matrix is row `offsets[i]` of the block `urls[blocks[i]]`."""
-        absent = [(number << 32) + row for number, meta in enumerate(metas) for row in meta["absent"]]
-        present = ~np.isin((blocks.astype(np.int64) << 32) + offsets, absent)
-        names = [url.removeprefix(root + "/") for url in urls]
-        index = files.join(root, "index", store.fingerprint(fingerprint, names, blocks, offsets, present))
+        """`by_row` has `ids`, `present`, and `blocks` and `offsets` into the named blocks."""
+        index = files.join(root, "index", store.fingerprint(space, blocks, by_row))
         if store.find(index) is None:
-            store.write(index, {"blocks": blocks, "offsets": offsets, "present": present}, {"blocks": names})
-        return cls(root, index, fingerprint, len(blocks), metas[0]["n_dims"], "sparse" in metas[0])
+            store.write(index, by_row, {"blocks": blocks})
+        fingerprint = store.fingerprint(space, ids := by_row["ids"])
+        return cls(root, index, fingerprint, len(ids), form["n_dims"], bool(form.get("sparse")), space)
 
     def as_json(self) -> store.Meta:
         """Describe it without the store's folder, which may move."""
@@ -97,6 +93,19 @@ class Matrix:
         """Which photos have the feature at all."""
         return _present(self.index)
 
+    def ids(self) -> Array:
+        return store.read(self.index, ["ids"])["ids"]
+
+    def fingerprint_of(self, rows: Array) -> str:
+        """Name the content of some rows, whatever the other rows are."""
+        return store.fingerprint(self.space, self.ids()[rows])
+
+    def stored_order(self) -> Array:
+        """List the rows block by block, which is the quickest order to read them in."""
+        index = _index(self.index)[1]
+        _, first_rows, of_row = np.unique(index["blocks"], return_index=True, return_inverse=True)
+        return np.argsort(first_rows[of_row], kind="stable")
+
     def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
         """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""
         names, index = _index(self.index)
@@ -108,6 +117,13 @@ class Matrix:
                 at,
                 _read_rows(files.join(self.root, names[number]), index["offsets"][rows[at]], self.n_dims),
             )
+
+    def take_half(self, rows: Array, n_dims: int | None = None) -> Array:
+        """The wanted rows of a dense matrix as float16, with at most `n_dims` columns."""
+        result = np.empty((len(rows), min(n_dims or self.n_dims, self.n_dims)), np.float16)
+        for at, piece in self.pieces(rows):
+            result[at] = to_half(piece[:, :n_dims])
+        return result
 
     def take(self, rows: Array) -> Rows:
         """The wanted rows as float32, in the order asked for."""

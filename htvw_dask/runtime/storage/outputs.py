@@ -161,8 +161,13 @@ class OutputFolder:
                     f"{self._at(older)} is from an earlier run than the files beside it; run the job again"
                 )
 
-    def replace(self, contents: Mapping[str, Iterable[bytes]], collection: str = "") -> list[str]:
-        """Write all these files or none. Each is given in pieces. Return notices about the user's."""
+    def replace(
+        self, contents: Mapping[str, Iterable[bytes]], collection: str = "", *, amend: bool = False
+    ) -> list[str]:
+        """Write all these files or none. Each is given in pieces. Return notices about the user's.
+
+        With `amend`, they join the other files of the newest set.
+        """
         changed = {name: self._aside(name) for name in OPTIONAL if name in contents and self._is_users(name)}
         taken = [name for name, aside in changed.items() if not aside]
         contents = {name: pieces for name, pieces in contents.items() if name not in taken}
@@ -171,7 +176,7 @@ class OutputFolder:
             for name, pieces in contents.items():
                 drafts[name] = writing.Draft(self._at(name), pieces)
                 undo.callback(drafts[name].discard)
-            checksums = {name: draft.checksum for name, draft in drafts.items()}
+            checksums = (self._sets()[0] if amend else {}) | {name: d.checksum for name, d in drafts.items()}
             sets = [checksums, *(older for older in self._sets() if older != checksums)][:N_SETS]
             self.check(name for name in contents if self._checksum(name) != checksums[name])
             for name in contents:

@@ -107,4 +107,6 @@ def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) ->
         return Retrying(wait=pauses, stop=limit, retry=retry_if_exception(_may_pass))(attempt)
     except RetryError as failure:
         last: Any = failure.last_attempt.exception()
-        raise StorageError(f"{where}the storage kept failing for {PATIENCE:g} s: {last.__cause__ or last}") from None
+        raise StorageError(
+            f"{where}the storage kept failing for {PATIENCE:g} s: {last.__cause__ or last}"
+        ) from None

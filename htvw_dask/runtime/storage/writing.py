@@ -1,4 +1,4 @@
-"""Every write and removal, under one rule: htvw replaces or removes only what it can show that it wrote.
+"""Every write but Zarr's, and every removal: htvw replaces or removes only what it can show that it wrote.
 
 Each function takes a proof, which is asked about any file that is already there. The usual proof is a name
 that only htvw makes. Files with everyday names, such as scores.csv, need another: see outputs.py.
@@ -24,15 +24,15 @@ from htvw_dask.runtime.storage.retry import StorageError, with_retries
 #: Says whether htvw wrote the file at a location.
 Proof = Callable[[str], bool]
 
-#: The end of a file's name while it is written. A killed process leaves such drafts behind.
-DRAFT = re.compile(r"\.[0-9a-f]{8}\.partial$")
+#: The end of a file's name while we or Zarr write it. A killed process leaves such drafts behind.
+DRAFT = re.compile(r"\.[0-9a-f]{8}([0-9a-f]{24})?\.partial$")
 _OUR_NAME = re.compile(
     r"""(?x) /(
         (
             store/started/run
             | store/[a-z]+/[0-9a-f]{20}(-held-out)? (/([0-9a-f-]+|cells|fitted|order|pieces|raw|unit))*
             | model/[0-9a-f]{12}/ (eigenmaps|graphs|heads|vocabulary)/[\w@-]+
-        ) / (record\.json | [\w-]+/(zarr\.json | c(/\d+)*))
+        ) / (record\.json | [\w-]+/(zarr(\.json)? | c(/\d+)*))
         | store/pixels/[0-9a-f]{20}/[0-9a-f]{32}\.npz
         | taught/[0-9a-f]{24}
         | \.claim\.[0-9a-f]{12}(\.\d+){3}\.[\w.-]*

@@ -13,8 +13,9 @@ from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.images.identity import PICTURE_DIGITS
-from htvw_dask.sources.rows import Collection, concepts_of, fold, named_few, names_in, one_spelling
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.labels import concepts_of, one_spelling
+from htvw_dask.sources.rows import Collection, fold, named_few, names_in
+from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.escaping import restore
 from htvw_dask.sources.tables.sheets import Sheet, number_in, read_sheet, text
 
@@ -44,7 +45,7 @@ def apply_judgements(
     """
     if not tables:
         return collection
-    rows = RowTable.of(collection.rows)
+    rows = PhotoTable.of(collection.rows)
     find = _finder(rows)
     judgements: Judgements = {}
     notices = list(collection.notices)
@@ -56,7 +57,7 @@ def apply_judgements(
         if absent and hashes:
             notices.append(f"{sheet.location} judges photos that the collection lacks: {named_few(absent)}")
 
-    known = {fold(name): name for name in concepts_of(rows.stated[~rows.is_test])}
+    known = {fold(name): name for name in concepts_of(rows[~rows.is_test])}
     by_row: dict[int, dict[str, tuple[str, int]]] = defaultdict(dict)
     for (position, key), (name, value) in judgements.items():
         by_row[position][key] = known.get(key, name), value
@@ -77,7 +78,7 @@ def apply_judgements(
         changed[position] = row if row.listed else replace(row, asked=row.judged)
 
     rows = rows.with_labels(changed)
-    rows = rows.restated(one_spelling(rows.stated))
+    rows = rows.restated(one_spelling(rows))
     judged_rows = (rows[position] for position in by_row if rows[position].split != "test")
     if known and (new := [name for name in concepts_of(judged_rows) if fold(name) not in known]):
         notices.append(f"the judgements add concepts that the collection does not have: {new}")
@@ -88,7 +89,7 @@ def _loose(path: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", redact(path.strip())).replace("\\", "/"))
 
 
-def _finder(rows: RowTable) -> Callable[[str], list[int]]:
+def _finder(rows: PhotoTable) -> Callable[[str], list[int]]:
     """Find rows by their path as in scores.csv or, failing that, by another spelling of it."""
 
     @cache
@@ -99,7 +100,7 @@ def _finder(rows: RowTable) -> Callable[[str], list[int]]:
                 index[key].append(position)
         return index
 
-    return lambda path: loose().get(_loose(path), []) if (at := rows.paths.find(path)) is None else [at]
+    return lambda path: loose().get(_loose(path), []) if (at := rows.find(path)) is None else [at]
 
 
 def _rows_with(wanted: set[str], hashes: Hashes) -> dict[str, list[int]]:

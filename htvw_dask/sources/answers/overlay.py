@@ -8,7 +8,8 @@ from typing import Any
 from htvw_dask.runtime.settings.schema import Concept, Settings
 from htvw_dask.sources.answers.log import Answer
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import Row, concepts_of, fold
+from htvw_dask.sources.labels import concepts_of
+from htvw_dask.sources.rows import Row, fold
 
 _NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked"
 

@@ -10,16 +10,13 @@ from typing import IO
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
-from PIL.PngImagePlugin import PngImageFile
-from PIL.TiffImagePlugin import TiffImageFile
 
 from htvw_dask.errors import NO_PICTURE, SHORT_OF_MEMORY, PhotoError
 from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.execution.time_limit import in_time
 from htvw_dask.sources.images.depth import Levels, levels_of
 from htvw_dask.sources.images.heif import shows_the_picture
-from htvw_dask.sources.images.profiles import in_srgb, profile_in, transform_of
+from htvw_dask.sources.images.profiles import in_srgb
 from htvw_dask.sources.images.raw import is_raw_tiff, open_raw
 from htvw_dask.sources.images.unended_jpeg import with_end
 
@@ -69,23 +66,6 @@ def may_be_picture(start: bytes) -> bool:
         tests = [Image.OPEN[name][1] for name in ("HEIF", "WEBP", "AVIF", "TIFF") if name in Image.OPEN]
         return any(test and test(start[:16]) for test in tests)
     return True
-
-
-def depends_on_version(start: bytes) -> bool:
-    """Judge by its first megabytes whether a photo's pixels may differ between the versions of `decode`."""
-    if not start.startswith((_JPEG, _PNG, *_TIFF)):  # The other formats' decoders may crash on a header.
-        is_deep_pnm = re.match(rb"P[25f](?!(\s+(#.*|\d+))*?\s+255\s)", start[:200])
-        return bool(is_deep_pnm or transform_of(profile_in(start)))
-    try:
-        readers = {_JPEG: JpegImageFile, _PNG: PngImageFile}  # Unlike Image.open, they refuse no size.
-        reader = next((each for magic, each in readers.items() if start.startswith(magic)), TiffImageFile)
-        image = reader(io.BytesIO(start))
-    except MemoryError:
-        raise
-    except Exception:  # A TIFF may have its header at the end, or be of a kind that only version 2 reads.
-        return start.startswith(_TIFF)
-    is_deep = _is_deep_grey(image) or _is_deep_colour(image)
-    return bool(is_deep or is_raw_tiff(image, start) or transform_of(_profile(image)))
 
 
 def decode(

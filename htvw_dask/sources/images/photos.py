@@ -10,17 +10,17 @@ from errno import ELOOP, ENAMETOOLONG
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
-from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedArchiveError, PhotoError
+from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedContainerError, PhotoError
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.retry import RefusedError, StorageError, with_retries
-from htvw_dask.sources.images.decoding import depends_on_version, may_be_picture
+from htvw_dask.sources.images.decoding import may_be_picture
 from htvw_dask.sources.images.identity import Data, key_of
 
 MAX_FILE_BYTES = 2 * 2**30
 #: A larger file is read only if its first piece begins a picture.
 LARGE_BYTES = 256 * 2**20
 PIECE_BYTES = 8 * 2**20
-#: The length of a file's hash, and of one in the catalog, with its version.
+#: The length of a file's hash, and of a photo's digest, which begins with the hash that it first had.
 CONTENT_DIGITS, MAX_DIGEST = 32, 33
 #: A larger file waits on disk while it is hashed.
 MAX_HELD_BYTES = 64 * 2**20
@@ -28,7 +28,6 @@ MAX_HELD_BYTES = 64 * 2**20
 
 class Hashes(NamedTuple):
     digest: str  # of the bytes
-    depends_on_version: bool
     key: str  # see identity.py
 
 
@@ -50,7 +49,7 @@ def _blaming_the_file(location: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
         raise PhotoError("the file is missing") from error
-    except DamagedArchiveError as error:
+    except DamagedContainerError as error:
         raise PhotoError("it is damaged in its archive") from error
     except PermissionError as error:
         if not files.is_url(location):
@@ -111,7 +110,7 @@ def read_photo(location: str) -> bytes:
 
 
 def hashes_of(data: Data) -> Hashes:
-    return Hashes(digest_of(data), depends_on_version(data[:PIECE_BYTES]), key_of(data))
+    return Hashes(digest_of(data), key_of(data))
 
 
 def hash_photo(location: str) -> Hashes:
@@ -132,7 +131,7 @@ def is_photo_of(data: bytes, digest: str, key: str) -> bool:
 
 
 def content_of(digest: str) -> str:
-    """Return the `digest_of` a photo's bytes from its hash in the catalog, which may end in a version."""
+    """Return the `digest_of` a photo's bytes from its digest in the catalog."""
     return digest[:CONTENT_DIGITS]
 
 

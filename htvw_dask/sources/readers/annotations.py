@@ -4,16 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from htvw_dask.errors import InputError
-from htvw_dask.methods.packed import hashes_of
 from htvw_dask.sources.paths.finding import PhotoFinder, locate
 from htvw_dask.sources.paths.omissions import omission
 from htvw_dask.sources.paths.splits import as_split, part_named, split_name
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row, merged, tidy
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 
 
 class Annotation(NamedTuple):
@@ -55,8 +52,8 @@ def from_annotations(
 
 def with_photos(collection: Collection, finder: PhotoFinder, found: Sequence[str]) -> Collection:
     """Add what the finder learned: where the photos lie, which it saw besides, or that it found none."""
-    rows, top = RowTable.of(collection.rows), finder.searched + "/"
-    if len(np.unique(hashes_of(rows.paths))) < len(rows):  # one name in several folders
+    rows, top = PhotoTable.of(collection.rows), finder.searched + "/"
+    if not rows.has_distinct_paths():  # one name in several folders
         collection.rows = [replace(row, path=row.location.removeprefix(top)) for row in rows]
     if rows and not any(found):
         collection.why_no_photos = (

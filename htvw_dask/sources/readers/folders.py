@@ -18,7 +18,7 @@ from htvw_dask.sources.paths.splits import (
 )
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row, fold, names_in
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 
 #: Beside `car` or `invalid`, a folder of such a name is a concept.
 _ORDINARY_WORDS = {"train", "training", "valid", "dev", "eval", "evaluation"}
@@ -61,14 +61,14 @@ def read(source: Source) -> Collection | None:
         labels, split = meaning[path.rpartition("/")[0]]
         return Row(path, files.join(folder, path), labels, listed=bool(labels), split=split)
 
-    rows = RowTable.of(row_of(path) for path in photos if path not in twins)
+    rows = PhotoTable.of(row_of(path) for path in photos if path not in twins)
     has_labels = any(labels for labels, _ in meaning.values())
     return Collection(rows, notices, "a folder for each concept" if has_labels else "a folder of photos")
 
 
 def name_concepts(collection: Collection) -> bool:
     """Tell whether a folder's subfolders sort its photos into something that can be learned."""
-    kinds = {row.positives for row in RowTable.of(collection.rows).stated}
+    kinds = {row.positives for row in PhotoTable.of(collection.rows).distinct_labels[0]}
     return len(kinds) > 1 and not any(is_container(name) for labels in kinds for name in labels)
 
 
@@ -77,7 +77,7 @@ def without_concepts(source: Source) -> Collection | None:
     sorted_photos = read(source)
     if not source.labelled or sorted_photos is None or name_concepts(sorted_photos):
         return None
-    return Collection(RowTable.of(sorted_photos.rows).restated(Row.without_labels))
+    return Collection(PhotoTable.of(sorted_photos.rows).restated(Row.without_labels))
 
 
 def labelled(row: Row, labels: frozenset[str]) -> Row:

@@ -5,9 +5,6 @@ from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 
-import numpy as np
-
-from htvw_dask.methods.packed import Texts, hashes_of
 from htvw_dask.redaction import redact
 from htvw_dask.sources.paths.finding import PhotoFinder, locate
 from htvw_dask.sources.paths.listing import is_photo
@@ -15,11 +12,12 @@ from htvw_dask.sources.paths.splits import VALIDATION_TRAINS, as_split, is_unlab
 from htvw_dask.sources.readers.annotations import with_photos
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row, Split, fold, merged
-from htvw_dask.sources.table import RowTable
+from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.columns import Columns, has_plain_names, other_columns, photo_column, shown
 from htvw_dask.sources.tables.headers import is_photo_column
-from htvw_dask.sources.tables.sheets import Cells, Table, numbered, text
+from htvw_dask.sources.tables.sheets import Table, numbered, text
 from htvw_dask.sources.tables.statements import Statement, names_by_cell, statements
+from htvw_dask.sources.text_columns import text_table
 
 _TOTALS = {"total", "totals", "grand total", "sum", "count", "summe", "gesamt"}
 
@@ -53,17 +51,20 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
         )
 
     plain = has_plain_names(table, columns)
-    paths = Texts.of(table.texts(photo))
+    paths = list(table.texts(photo))
     if bad := table.first_with(photo, lambda path: not path or "\0" in path):
         raise table.error(bad[0], f"the path must name a photo, got {bad[1]!r}")
     stated, remark = statements(table, columns, plain=plain)
     splits = _splits(table, columns.split)
 
     def hints(at: int) -> list[str]:
-        return [*stated[at].positives, *(cell for n, cell in enumerate(table.cells[at]) if n != photo)]
+        return [
+            *stated[at].positives,
+            *(cell for n, cell in enumerate(next(table.lines(slice(at, at + 1)))) if n != photo),
+        ]
 
     plain_paths = fold(table.header[photo]) == "path"
-    found = Texts.of(finder.find(paths, hints, urls=plain_paths))
+    found = finder.find(paths, hints, urls=plain_paths)
 
     def locations() -> Iterator[str]:
         return (at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
@@ -86,16 +87,15 @@ def _lower_header(table: Table, photo: int, finder: PhotoFinder) -> None:
     if table.header == numbered(len(table.header)) or name in below:
         return
     if name and finder.count([name], search=not finder.count(below, search=False)):
-        table.cells = Cells(Texts.of(chain(table.header, table.cells.texts)), table.cells.width)
+        table.cells = text_table(table.cells.column_names, chain([table.header], table.lines()))
         table.numbers.insert(0, table.numbers[0] - 1 if table.numbers else 1)
         table.header = numbered(len(table.header))
 
 
 def _drop_totals(table: Table, photo: int) -> None:
     """Drop the row of sums that a spreadsheet has below its columns of ones and zeros."""
-    if not table.cells or fold(table.cells[-1][photo]).rstrip(":") not in _TOTALS:
-        return
-    if not any(cell.strip().isdigit() for cell in table.cells[-1]):
+    last = next(table.lines(slice(-1, None)), None)
+    if not (last and fold(last[photo]).rstrip(":") in _TOTALS and any(c.strip().isdigit() for c in last)):
         return
     table.cells = table.cells[:-1]
     table.notices.append(f"{table.location}: row {table.numbers.pop()} holds totals, and is no photo")
@@ -112,7 +112,7 @@ def _splits(table: Table, position: int | None) -> list[Split]:
     return [as_split(parts[name]) for name in table.texts(position)]
 
 
-def _tag_reader(table: Table, positions: Sequence[int]) -> Callable[[list[str]], tuple[str, ...]]:
+def _tag_reader(table: Table, positions: Sequence[int]) -> Callable[[Sequence[str]], tuple[str, ...]]:
     if not positions:
         return lambda cells: ()
     readers = [(itemgetter(at), names_by_cell(table, at, plain=True)[0]) for at in positions]
@@ -129,7 +129,7 @@ def _rows(
     locations: Iterable[str],
     stated: Sequence[Statement],
     splits: Sequence[Split],
-) -> RowTable:
+) -> PhotoTable:
     """Make a row for each photo, of all the table's rows that name it."""
     tags_in = _tag_reader(table, columns.tags)
     test_labelled = any(split == "test" and said.listed for split, said in zip(splits, stated, strict=True))
@@ -138,7 +138,7 @@ def _rows(
 
     def each_line() -> Iterator[Row]:
         for cells, path, location, said, split in zip(
-            table.cells, paths, locations, stated, splits, strict=True
+            table.lines(), paths, locations, stated, splits, strict=True
         ):
             listed = said.listed or (
                 split_lists and (split == "train" or (split == "test" and test_labelled))
@@ -146,8 +146,8 @@ def _rows(
             group = "" if columns.group is None else text(cells[columns.group])
             yield Row(path, location, said[0], said[1], said[2], listed, tags_in(cells), split, group)
 
-    lines = RowTable.of(each_line())
-    if len(np.unique(hashes_of(lines.paths))) == len(lines):
+    lines = PhotoTable.of(each_line())
+    if lines.has_distinct_paths():
         return lines
     rows: dict[tuple[str, str], Row] = {}
     numbers: dict[tuple[str, str], int] = {}
@@ -162,7 +162,7 @@ def _rows(
             f"{table.location}: {len(repeats)} row(s) repeat a path, first row {repeats[0]}; "
             "their labels and tags were merged"
         )
-    return RowTable.of(rows.values())
+    return PhotoTable.of(rows.values())
 
 
 def _refuse_conflicts(table: Table, first: Row, first_number: int, row: Row, number: int) -> None:

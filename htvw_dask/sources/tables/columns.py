@@ -70,7 +70,7 @@ def photo_column(table: Table, settings: TableSettings, finder: PhotoFinder) -> 
     path = table.column("path")
     if path is not None and not (len(table.header) > 2 and are_marks(table.texts(path))):
         return path
-    rows = table.cells[:: len(table.cells) // _SAMPLE + 1]
+    rows = list(table.lines(slice(None, None, len(table.cells) // _SAMPLE + 1)))
     samples = [{text(cells[at]) for cells in rows} - {""} for at in range(len(table.header))]
     like_photos = [sum(is_photo(name.partition("?")[0]) for name in names) for names in samples]
     for search in (False, True):
@@ -167,7 +167,7 @@ def _label_and_answer(table: Table, columns: Columns) -> tuple[int, int] | None:
 
 def _varies(table: Table, position: int, within: int) -> bool:
     """Tell whether rows that agree in one column differ in another."""
-    pairs = {(cells[within], cells[position]) for cells in table.cells}
+    pairs = {(cells[within], cells[position]) for cells in table.lines()}
     return len(pairs) > len({key for key, _ in pairs})
 
 

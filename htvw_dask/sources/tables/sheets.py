@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from typing import Any
 
+import pyarrow as pa
+
 from htvw_dask.errors import InputError
-from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.packed import Column, Texts
 from htvw_dask.runtime.storage import containers, files
 from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.rows import fold, tidy
@@ -26,6 +26,7 @@ from htvw_dask.sources.tables.headers import (
     named_header,
 )
 from htvw_dask.sources.tables.json_tables import records_in
+from htvw_dask.sources.text_columns import lines_in, text_table, texts_in
 
 Records = Iterator[tuple[int, list[str]]]
 HeaderFinder = Callable[[Sequence[Sequence[str]]], Header | None]
@@ -82,39 +83,21 @@ class Sheet:
         return self.header[0] in cells[0] and _header(cells) == self.header
 
 
-@dataclass(eq=False, repr=False)
-class Cells(Column[list[str]]):
-    """Rows of one width. All their cells stand end to end."""
-
-    texts: Texts
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.texts) // self.width
-
-    def column(self, position: int) -> Texts:
-        return self.texts.take(slice(position, None, self.width))
-
-    def entries(self, span: slice) -> Iterable[list[str]]:
-        return map(list, zip(*(self.column(at).entries(span) for at in range(self.width)), strict=True))
-
-    def take(self, at: Array | slice) -> "Cells":
-        spans = (part.reshape(-1, self.width)[at].ravel() for part in (self.texts.starts, self.texts.lengths))
-        return Cells(Texts(self.texts.data, *spans), self.width)
-
-
 @dataclass(kw_only=True)
 class Table(Sheet):
     """A sheet that is read whole, so that its columns can be looked at."""
 
     numbers: "array[int]"
-    cells: Cells
+    cells: pa.Table
+
+    def lines(self, at: slice = slice(None)) -> Iterator[tuple[str, ...]]:
+        return lines_in(self.cells[at])
 
     def texts(self, position: int) -> Iterator[str]:
-        return map(text, self.cells.column(position))
+        return map(text, texts_in(self.cells[position]))
 
     def distinct(self, position: int) -> set[str]:
-        return set(map(text, set(self.cells.column(position))))
+        return set(map(text, texts_in(self.cells[position].unique())))
 
     def first_with(self, position: int, test: Callable[[str], object]) -> tuple[int, str] | None:
         """Return the number and the text of the first row whose cell in this column passes a test."""
@@ -169,12 +152,12 @@ def read_table(location: str, photo_column: str, document: Any = None) -> Table:
         )
     numbers = array("q")
 
-    def all_cells(rows: Records) -> Iterator[str]:
+    def lines(rows: Records) -> Iterator[list[str]]:
         for number, cells in rows:
             numbers.append(number)
-            yield from cells
+            yield cells
 
-    cells = Cells(Texts.of(all_cells(sheet.rows())), len(sheet.header))
+    cells = text_table(numbered(len(sheet.header)), lines(sheet.rows()))
     return Table(location, sheet.header, iter(()), sheet.notices, numbers=numbers, cells=cells)
 
 
@@ -327,7 +310,6 @@ def _page(page: Any) -> Records:
 
 
 def _parquet(location: str, data: bytes) -> Records:
-    import pyarrow as pa
     from pyarrow import parquet
 
     try:

@@ -66,7 +66,7 @@ def statements(table: Table, columns: Columns, *, plain: bool) -> tuple[list[Sta
 
     read = [*columns.labels, *marked]
     cells_of = itemgetter(*read, read[0])  # always a tuple
-    return [statement(cells_of(cells)) for cells in table.cells], remark
+    return [statement(cells_of(cells)) for cells in table.lines()], remark
 
 
 def _meanings(table: Table, positions: list[int]) -> tuple[list[dict[str, Mark]], str]:

@@ -72,7 +72,7 @@ def test_every_component_is_found_and_only_the_global_vector_dropped():
 def test_a_new_point_lands_by_its_twin_whatever_its_batch(rule, n_landmarks):
     points = cloud(800)
     eigenmap, _ = fit_eigenmap(*nearest(points, points, 60, same=True), rule, 3, 0)
-    kept = eigenmap.landmarks(n_landmarks, 3)
+    kept = eigenmap.landmarks(np.arange(len(eigenmap.degrees))[:n_landmarks], 3)
     extended = kept.extend(points, points[:n_landmarks])
     assert np.linalg.norm(extended - eigenmap.vectors) < (0.1 if n_landmarks == 800 else 0.3) * 3**0.5
     np.testing.assert_allclose(kept.extend(points[5:6], points[:n_landmarks]), extended[5:6], atol=1e-7)

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from htvw_dask.methods.statistics.calibration import choose_threshold, fit_sigmoids, sigmoid
+from htvw_dask.methods.statistics.calibration import (
+    best_f1_threshold,
+    fit_sigmoids,
+    precision_cuts,
+    sigmoid,
+    thresholds_for,
+)
 
 
 def draw(rng, n, slope, offset):
@@ -28,7 +34,7 @@ def test_next_to_no_evidence_stays_finite(labels):
     labels = np.array(labels, np.int8)
     slope, offset = fit_sigmoids(np.zeros((len(labels), 1)), labels[:, None])[:, 0]
     assert slope > 0
-    assert 0 < choose_threshold(sigmoid(np.full(len(labels), offset)), labels) < 1
+    assert 0 < best_f1_threshold(sigmoid(np.full(len(labels), offset)), labels) < 1
 
 
 def test_rare_concepts_get_thresholds_near_the_best_possible():
@@ -43,7 +49,7 @@ def test_rare_concepts_get_thresholds_near_the_best_possible():
     for column, truth, (slope, offset) in zip(
         values.T, labels.T, fit_sigmoids(values, labels).T, strict=True
     ):
-        threshold = choose_threshold(sigmoid(slope * column + offset), truth)
+        threshold = best_f1_threshold(sigmoid(slope * column + offset), truth)
         reached.append(f1(sigmoid(slope * new_values + offset) >= threshold, new_labels))
     assert np.mean(reached) > 0.93 * best
 
@@ -52,7 +58,7 @@ def test_rare_concepts_get_thresholds_near_the_best_possible():
 def test_a_target_precision_holds_on_new_photos(target):
     rng = np.random.default_rng(1)
     values, labels = draw(rng, 5000, 3, -2)
-    threshold = choose_threshold(sigmoid(3 * values - 2), labels, target)
+    threshold = thresholds_for(precision_cuts(sigmoid(3 * values - 2)[:, None], labels[:, None]), target)
     values, labels = draw(rng, 50_000, 3, -2)
     assert labels[sigmoid(3 * values - 2) >= threshold].mean() == pytest.approx(target, abs=0.03)
 
@@ -60,7 +66,7 @@ def test_a_target_precision_holds_on_new_photos(target):
 def test_a_precision_out_of_reach_gives_no_labels():
     values, labels = draw(np.random.default_rng(2), 500, 0.1, -3)
     probabilities = sigmoid(0.1 * values - 3)
-    assert choose_threshold(probabilities, labels, 0.99) > probabilities.max()
+    assert thresholds_for(precision_cuts(probabilities[:, None], labels[:, None]), 0.99) > probabilities.max()
 
 
 @pytest.mark.parametrize("spread", [0, 1])
@@ -69,4 +75,4 @@ def test_a_concept_that_cannot_be_learned_is_not_given_to_everything(spread):
     labels, values = (rng.random((2000, 1)) < 0.02).astype(np.int8), spread * rng.normal(size=(2000, 1))
     slope, offset = fit_sigmoids(values, labels)
     probabilities = sigmoid(values * slope + offset)[:, 0]
-    assert (probabilities >= choose_threshold(probabilities, labels[:, 0])).sum() <= 2 * labels.sum()
+    assert (probabilities >= best_f1_threshold(probabilities, labels[:, 0])).sum() <= 2 * labels.sum()

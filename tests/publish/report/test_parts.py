@@ -13,7 +13,7 @@ from htvw_dask.publish.report.grades import grade, in_percent
 from htvw_dask.publish.report.page import render
 from htvw_dask.publish.report.patches import nearest_patches, show_words
 from htvw_dask.publish.report.quality import assess
-from htvw_dask.publish.report.suggestions import doubtful, finds_and_misses
+from htvw_dask.publish.report.suggestions import finds_and_misses
 
 RUN = {
     "photos": {"scored": 10**6, "skipped": 10**5},
@@ -35,14 +35,16 @@ def test_the_curve_lies_on_scikit_learns(seed):
     assert (curve[0][0], curve[-1][0]) == (0, 1)
 
 
-def test_no_label_is_doubted_by_being_common_or_by_luck():
+def test_no_skill_comes_from_being_common_or_from_luck():
     scores, common = np.random.default_rng(0).random(1000), np.arange(1000) % 10 > 0
-    for values, labels, can_doubt in [
+    for values, labels, has_skill in [
         (scores, common, False),
         (common, common, True),
         (scores, scores > 0.998, False),
     ]:
-        assert assess(values * 1.0, values > 0.5, labels.astype(int), on_test=False).can_doubt == can_doubt
+        assert (
+            (assess(values * 1.0, values > 0.5, labels.astype(int), on_test=False).skill or 0) > 0.3
+        ) == has_skill
 
 
 @pytest.mark.parametrize(
@@ -70,15 +72,6 @@ def test_finds_and_misses_against_sorting_everything(seed):
     sample, missed = finds_and_misses(scores, predicted, is_open, photos, 4)
     assert list(photos[sample]) == sorted(np.unique(photos[predicted])[:4], key=lambda p: -of_photo[p])
     assert list(photos[missed]) == sorted({*photos[is_open & ~predicted]}, key=lambda p: -of_photo[p])[:2]
-
-
-def test_both_kinds_of_wrong_label_are_doubted_but_not_a_hard_concepts_positives():
-    labels, photos, every = np.repeat([1, 0], 20), np.arange(40), np.ones(40, bool)
-    scores = np.where(labels, 0.9, 0.1)
-    scores[[3, 4, 30]] = 0.2, 0.05, 0.95
-    assert doubtful(scores, scores > 0.5, labels, every, photos, 6) == [4, 30, 3]
-    hard = np.where(labels, 0.06, 0.03)
-    assert doubtful(hard, hard > 0.5, labels, every, photos, 6) == []
 
 
 def test_the_map_puts_like_photos_side_by_side():

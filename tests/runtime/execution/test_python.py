@@ -9,17 +9,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 
 import dask
-import numpy as np
 import pytest
 from distributed import Client, Security, default_client, get_worker, rpc
 from sklearn.cluster import MiniBatchKMeans
 
 from htvw_dask import HtvwError, InputError
 from htvw_dask.errors import HUNG, DamagedError
-from htvw_dask.methods.simd import half
 from htvw_dask.runtime.execution import time_limit
 from htvw_dask.runtime.execution.cluster import open_cluster
 from htvw_dask.runtime.execution.progress import Journal
@@ -114,9 +111,9 @@ def test_local_workers_admit_only_their_own_job(tmp_path, monkeypatch):
         ours, stranger = runner.client.security, Security.temporary()
         stranger.tls_ca_file = ours.tls_ca_file  # it trusts the server, which is to refuse it
         addresses = listening(os.getpid()) - before
-        assert [address.ip for address in addresses] == ["127.0.0.1"] * 2
+        assert [address.ip for address in addresses] == ["127.0.0.1"] * 3
         for _, port in addresses:
-            assert asyncio.run(ask(port, "tls", ours))["type"] in ("Scheduler", "Worker")
+            assert asyncio.run(ask(port, "tls", ours))["type"] in ("Scheduler", "Nanny", "Worker")
             for protocol, security in ("tls", stranger), ("tcp", Security(require_encryption=False)):
                 with pytest.raises(OSError):  # noqa: PT011
                     asyncio.run(ask(port, protocol, security))
@@ -140,15 +137,6 @@ def test_workers_and_their_helpers_import_no_posix_module():
     )
 
 
-def convert_together(folder, n_workers):
-    (folder / str(os.getpid())).touch()
-    while len(list(folder.iterdir())) < n_workers:
-        time.sleep(0.01)
-    half.to_half(np.ones((2, 64), np.float32))
-    kernels = [value for value in vars(half).values() if hasattr(value, "stats")]
-    return sum(kernel.stats.cache_misses.total() for kernel in kernels)
-
-
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -158,14 +146,8 @@ def exhaust():
 
 
 @pytest.mark.system
-def test_local_workers_share_compiling_and_name_what_kills_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    (tmp_path / "arrived").mkdir()
+def test_local_workers_name_what_kills_them():
     with reserve("local", 2, __name__) as local, open_cluster(local, 2, Journal(quiet=True)) as runner:
-        runner.client.wait_for_workers(2)
-        n_compiled = runner.run([Task(convert_together, tmp_path / "arrived", 2) for _ in range(2)])
-        assert sum(n_compiled) == len(list((tmp_path / "cache").rglob("*.nbc"))) > 0
-
         with pytest.raises(HtvwError, match="die lost its worker 3 times while it ran alone"):
             runner.run([Task(abs, 1), Task(die)])
         with pytest.raises(HtvwError, match="exhaust ran out of memory on worker"):

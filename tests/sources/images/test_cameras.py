@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from htvw_dask.errors import PhotoError
-from htvw_dask.sources.images.decoding import decode, depends_on_version
+from htvw_dask.sources.images.decoding import decode
 from tests.sources.images.test_images import GREY, PLAIN, distance, saved, whole
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -38,14 +38,12 @@ def test_a_profile_is_applied_from_version_2_on(kind):
     data = saved(stored := PLAIN[..., [1, 2, 0]], kind, icc_profile=GBR)
     assert distance(whole(data), PLAIN) < 7
     assert distance(decode(data, size=10_000, version=1), stored) < 7
-    assert depends_on_version(data)
 
 
 @pytest.mark.parametrize("profile", [SRGB, GBR[:200], b"nonsense"], ids=["sRGB", "cut short", "nonsense"])
 def test_a_profile_that_says_nothing_changes_no_pixel(profile):
     data = saved(PLAIN, icc_profile=profile)
     assert distance(whole(data), PLAIN) == 0
-    assert not depends_on_version(data)
 
 
 def test_a_png_with_a_large_profile():
@@ -86,7 +84,6 @@ def test_a_jpeg_needs_its_pixels_but_not_its_end(progressive):
 def test_a_raw_file_is_developed_upright(orientation, turns):
     data = dng((PLAIN / 255) ** 2.2, orientation)
     assert distance(whole(data), np.rot90(PLAIN, turns)) < 15
-    assert depends_on_version(data)
     with pytest.raises(PhotoError, match="larger than the limit"):
         decode(data, size=32, max_megapixels=0.001)
 
@@ -100,7 +97,6 @@ def test_damage_ends_in_pixels_or_one_line():
         for _ in range(3):
             data[generator.randrange(-200, 1000) % len(data)] = generator.randrange(256)
         try:
-            depends_on_version(bytes(data))
             outcome = str(decode(bytes(data), size=32, max_megapixels=1).dtype)
         except PhotoError as error:
             outcome = str(error)

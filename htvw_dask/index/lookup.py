@@ -1,0 +1,68 @@
+"""Find the rows that a person's answers are about."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+
+import numpy as np
+
+from htvw_dask.index.photos import Index
+from htvw_dask.methods.arrays import Array
+from htvw_dask.runtime.execution.tasks import PhotoFile
+from htvw_dask.sources.answers.log import Answer
+from htvw_dask.sources.answers.overlay import over_rows
+from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.images.identity import PICTURE_DIGITS
+from htvw_dask.sources.rows import Row
+
+
+class RowFinder:
+    """Finds an index's rows by their photo's picture or digest."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._by_item = np.argsort(index.items.of_row, kind="stable")
+        self._items = index.items.of_row[self._by_item]
+
+    @cached_property
+    def _by_key(self) -> Array:
+        return np.argsort(self.index.items.keys, kind="stable")
+
+    @cached_property
+    def _stated(self) -> list[int]:
+        return list(np.flatnonzero(self.index.rows.where(lambda r: r.labelled or r.unknowns)).tolist())
+
+    def digest(self, row: int) -> str:
+        items = self.index.items
+        return items.digests[item].decode() if (item := items.of_row[row]) >= 0 else ""
+
+    def _key(self, row: int) -> str:
+        items = self.index.items
+        return items.keys[item].decode() if (item := items.of_row[row]) >= 0 else ""
+
+    def picture(self, row: int) -> str:
+        return self._key(row)[:PICTURE_DIGITS]
+
+    def file(self, row: int) -> PhotoFile:
+        return PhotoFile(self.index.rows[row].location, self.digest(row), key=self._key(row))
+
+    def rows_with(self, identity: str) -> list[int]:
+        items, wanted = self.index.items, identity.encode(errors="replace")
+        if len(wanted) == PICTURE_DIGITS:
+            keys = items.keys  # each is a picture and then hexadecimal digits
+            ends = (bisect_left(self._by_key, end, key=keys.item) for end in (wanted, wanted + b"g"))
+            numbers = self._by_key[slice(*ends)].tolist()
+        else:
+            numbers = range(*(find(items.digests, wanted) for find in (bisect_left, bisect_right)))
+        spans = (slice(*np.searchsorted(self._items, [item, item + 1])) for item in numbers)
+        return [row for span in spans for row in self._by_item[span].tolist()]
+
+    def answers_for(self, row: int, answers: Answers) -> dict[str, Answer]:
+        """Return a row's answers, by concept."""
+        return answers.by_photo.get(self.digest(row), {}) | answers.by_photo.get(self.picture(row), {})
+
+    def answered(self, answers: Answers, *, exclusive: bool) -> dict[int, Row]:
+        """Return every row that has a label or an answer, as it stands after the answers."""
+        said = {row: self.answers_for(row, answers) for at in answers.by_photo for row in self.rows_with(at)}
+        rising = sorted({*self._stated, *said})
+        rows = {n: (row, said.get(n, {})) for n, row in zip(rising, self.index.rows[rising], strict=True)}
+        return over_rows(answers, rows, exclusive=exclusive)
