@@ -1,6 +1,7 @@
 """A rerun redoes just what changed."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -63,10 +64,8 @@ def test_only_added_photos_are_encoded_and_refit_equals_a_fresh_run(rows, table,
     before = stored(out, "vectors") | stored(out, "descriptors")
     small.run(table, out)
     added = (stored(out, "vectors") | stored(out, "descriptors")) - before
-    assert (
-        len({photo for path in added for photo in json.loads(path.read_text())["meta"].get("photos", ())})
-        == 5
-    )
+    keys = {photo for path in added for photo in json.loads(path.read_text())["meta"].get("photos", ())}
+    assert Counter(map(type, keys)) == {str: 5, int: 5}  # digests for pixel features, and ids for the tags
     assert "vocabulary" not in redone(out)
     small.run(table, out, refit=True)
     small.assert_same_scores(finished, out, tolerance=0)

@@ -125,7 +125,7 @@ def test_the_documented_recipe_embeds_each_keyword_once(tmp_path):
     (tmp_path / "copy").mkdir()
     photo = photo_with(tmp_path / "copy", "-Subject=Crete")
     export(photo.parent, ["dog"])
-    docs = (Path(__file__).parents[3] / "docs/reference/inputs.md").read_text()
+    docs = (Path(__file__).parents[3] / "docs/reference/exports.md").read_text()
     for _ in range(2):
         subprocess.run(
             ["sh", "-ec", re.search(r"```sh\n(exiftool -r.*?)```", docs, re.S)[1]], cwd=tmp_path, check=True
