@@ -18,10 +18,8 @@ def export(run: str, out: str) -> ExportSummary:
     """Each feature is a column of float32 lists, and so are its eigenmaps, as FEATURE@K."""
     ensure_index(run)
     opened = OpenedRun.from_store(run)
-    index, eigenmaps = (
-        opened.index,
-        graph_and_embed(opened, graphed_views(opened, opened.index), shown=False)[1],
-    )
+    index, settings = opened.index, opened.settings
+    _, eigenmaps = graph_and_embed(opened.cache, settings, graphed_views(settings, index), shown=False)
     matrices = {name: matrix for name, matrix in index.matrices.items() if name != SIGNATURE}
     matrices |= {name: views[-1] for name, views in eigenmaps.views.items()}
     items, rows = index.items.of_row, index.scored_rows()

@@ -17,6 +17,7 @@ from htvw_dask.index.describers import Decoded, Described, Describer, decodings_
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, batches, places_in
 from htvw_dask.methods.descriptors.local import Local
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
@@ -41,10 +42,10 @@ class Extracted:
         return {digest: reason for stored in every for digest, reason in stored.reasons.items()}
 
 
-def batch_size(run: OpenedRun, n_photos: int, photo_bytes: int) -> int:
+def batch_size(cache: Cache, settings: Settings, n_photos: int, photo_bytes: int) -> int:
     """Small enough for memory and for a lively progress bar, large enough that tasks stay few."""
     by_count = max(8, min(n_photos // 8, 64), min(n_photos // 64, 128), min(n_photos // 256, 2048))
-    return run.settings.resources.batch or max(1, min(by_count, run.cache.block_bytes // max(photo_bytes, 1)))
+    return settings.resources.batch or max(1, min(by_count, cache.block_bytes // max(photo_bytes, 1)))
 
 
 def _read(photo: PhotoFile) -> bytes | str:
@@ -179,11 +180,9 @@ def descriptor_bytes(images: Images, describers: Iterable[Describer], n_photos: 
     return n_photos * sum(describer.n_bytes(images) for describer in describers)
 
 
-def descriptors_url(run: OpenedRun, describer: Describer, n_kept: int | None = None) -> str:
-    sample = n_kept and (n_kept, run.settings.seed)
-    return run.cache.disposable(
-        run.cache.url("descriptors", *describer.identity(run.settings.images), sample)
-    )
+def descriptors_url(cache: Cache, settings: Settings, describer: Describer, n_kept: int | None = None) -> str:
+    sample = n_kept and (n_kept, settings.seed)
+    return cache.disposable(cache.url("descriptors", *describer.identity(settings.images), sample))
 
 
 def stored_describers(settings: Settings, describers: Iterable[Describer], n_photos: int) -> list[Describer]:
@@ -202,9 +201,11 @@ def extract(
 ) -> Extracted:
     """Store some descriptors of the `sampled` photos and, within the budget, all of the `wanted` ones."""
     images, digests = run.settings.images, catalog.digests
-    samples = {each: BatchIndex(descriptors_url(run, each, n_kept), digests) for each in sampled}
+    samples = {
+        each: BatchIndex(descriptors_url(run.cache, run.settings, each, n_kept), digests) for each in sampled
+    }
     whole = {
-        describer: BatchIndex(descriptors_url(run, describer), digests)
+        describer: BatchIndex(descriptors_url(run.cache, run.settings, describer), digests)
         for describer in stored_describers(run.settings, wanted, len(digests))
     }
     needs = {Output(s.url, each, None): wanted[each] & s.lacking for each, s in whole.items()}
@@ -216,7 +217,7 @@ def extract(
     for numbers in alike(list(needs.values()), needy):
         outputs = [output for output, marks in needs.items() if marks[numbers[0]]]
         kept_whole = [output.describer for output in outputs if output.n_kept is None]
-        size = batch_size(run, len(needy), 2 * descriptor_bytes(images, kept_whole, 1))
+        size = batch_size(run.cache, run.settings, len(needy), 2 * descriptor_bytes(images, kept_whole, 1))
         task = PhotoTask(_extract, [], images, catalog.pixels, outputs, run.settings.seed)
         parts, n_parts = photo_batches(catalog, numbers, earlier, _describers(outputs), size)
         run.cache.compute(map(task.on, parts), n_parts, _over_bag)

@@ -9,9 +9,11 @@ import numpy as np
 from htvw_dask.errors import PhotoError
 from htvw_dask.index.features.base import DerivedFeature
 from htvw_dask.index.graph import project
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.graph.projection import Projection
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.storage.matrix import Matrix
 
@@ -23,14 +25,10 @@ class Space(NamedTuple):
     projection: str = ""
 
 
-def compared_features(run: OpenedRun) -> dict[str, float]:
+def compared_features(settings: Settings, index: Index) -> dict[str, float]:
     """Give the weights of the visual features or, in a run without any, those of the others."""
-    weights = {
-        name: run.settings.features[name].weight
-        for name in run.settings.features
-        if name in run.index.matrices
-    }
-    visual = {name: w for name, w in weights.items() if name not in run.settings.features_of(DerivedFeature)}
+    weights = {name: settings.features[name].weight for name in settings.features if name in index.matrices}
+    visual = {name: w for name, w in weights.items() if name not in settings.features_of(DerivedFeature)}
     return {name: w for name, w in (visual or weights).items() if w} or dict.fromkeys(visual, 1.0)
 
 
@@ -41,7 +39,10 @@ class Similarity:
     @classmethod
     def of(cls, run: OpenedRun) -> Self:
         """In a run with graphs, the features are compared in the graphs' short projections."""
-        spaces = {name: Space(w, run.index.matrices[name]) for name, w in compared_features(run).items()}
+        spaces = {
+            name: Space(w, run.index.matrices[name])
+            for name, w in compared_features(run.settings, run.index).items()
+        }
         if run.settings.uses_graph:
             long = {name: space for name, space in spaces.items() if space.matrix.present.sum() > 1}
             projected = project(run.cache, run.settings, [space.matrix for space in long.values()])

@@ -32,6 +32,8 @@ from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.vocabulary import choose_basis, fit_vocabularies
 from htvw_dask.methods.learning.prompts import ANYTHING
+from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.answers.judgements import Hashes
@@ -59,32 +61,30 @@ def _try_words(url: str, network: Network) -> None:
     store.write(url, {"vector": vector_of(network, ANYTHING[0])})
 
 
-def _networks(run: OpenedRun) -> Networks:
+def _networks(cache: Cache, settings: Settings) -> Networks:
     """Have a worker try each model, so that one that cannot serve is refused before any photo is read."""
-    networks = {name: pin(wanted) for name, wanted in wanted_models(run.settings).items()}
-    offer(run.cache.runner, networks.values())
-    calls = [
-        (run.cache.url("vocabulary", network.identity_of_tokens), network) for network in networks.values()
-    ]
-    shapes = zip(networks.items(), run.cache.ensure(_measure, calls), strict=True)
-    if reader := networks.get(text_feature(run.settings) or ""):
-        run.cache.ensure(_try_words, [(run.cache.url("words", reader.checksum), reader)])
+    networks = {name: pin(wanted) for name, wanted in wanted_models(settings).items()}
+    offer(cache.runner, networks.values())
+    calls = [(cache.url("vocabulary", network.identity_of_tokens), network) for network in networks.values()]
+    shapes = zip(networks.items(), cache.ensure(_measure, calls), strict=True)
+    if reader := networks.get(text_feature(settings) or ""):
+        cache.ensure(_try_words, [(cache.url("words", reader.checksum), reader)])
     return {name: network.model_copy(update=shape) for (name, network), shape in shapes}
 
 
 def _catalog(
-    run: OpenedRun, rows: PhotoTable, earlier: Index | None
+    cache: Cache, settings: Settings, rows: PhotoTable, earlier: Index | None
 ) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
     """Where no photo is opened, the user's vectors stand for its content."""
-    matched, settings = inspect_vectors(run, rows), run.settings
+    matched = inspect_vectors(cache, settings, rows)
     keys, faults = row_keys(matched, len(rows))
     if keys is not None and not reads_photos(settings):
         return Catalog.of(rows, keys, faults), matched, {}
-    check_features(settings, networks := _networks(run))
+    check_features(settings, networks := _networks(cache, settings))
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
-    pixels = PixelCache.of(run.cache, [settings.images, *decodings_of(settings.images, describers)])
+    pixels = PixelCache.of(cache, [settings.images, *decodings_of(settings.images, describers)])
     to_fill = pixels if fit_the_budget(settings, pixels.folders, len(rows)) else PixelCache()
-    listed = catalog(run.cache, rows, to_fill, earlier.items if earlier else None)
+    listed = catalog(cache, rows, to_fill, earlier.items if earlier else None)
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
         digests, keys = listed.by_row()
@@ -96,53 +96,53 @@ def _describe(run: OpenedRun, listed: Catalog, networks: Networks) -> tuple[Pixe
     if not reads_photos(run.settings):
         return PixelVectors({}, {}), Extracted({}, {})
     with run.journal.stage("extract"):
-        basis = choose_basis(run, listed, networks)
+        basis = choose_basis(run.cache, run.settings, listed, networks)
         vocabularies = {name: plan.vocabulary for name, plan in basis.plans.items()}
         vectors = PixelVectors.open(run, listed, vocabularies, networks)
         extracted = extract(run, listed, vectors.wanted(), basis.to_sample(), basis.n_kept)
     with run.journal.stage("vocabulary"):
-        fit_vocabularies(run, basis, extracted.samples)
+        fit_vocabularies(run.cache, run.settings, basis, extracted.samples)
     return vectors, extracted
 
 
-def _with_pixel_features(run: OpenedRun, found: Index, vectors: PixelVectors) -> Index:
-    matrices = vectors.matrices(run.cache.root, found.items.digests)
+def _with_pixel_features(cache: Cache, found: Index, vectors: PixelVectors) -> Index:
+    matrices = vectors.matrices(cache.root, found.items.digests)
     return replace(found, matrices=matrices, vocabularies=vectors.vocabularies(), computed=vectors.computed())
 
 
-def _add_features(run: OpenedRun, found: Index, matched: dict[str, MatchedVectors]) -> None:
-    run.cache.used.update(run.cache.name(matrix.index) for matrix in found.matrices.values())
-    found.items.is_settled = settled_items(run.cache, found)
+def _add_features(cache: Cache, settings: Settings, found: Index, matched: dict[str, MatchedVectors]) -> None:
+    cache.used.update(cache.name(matrix.index) for matrix in found.matrices.values())
+    found.items.is_settled = settled_items(cache, found)
     for name, user_vectors in matched.items():
-        found.matrices[name] = user_matrix(run.cache, name, user_vectors, found.items)
+        found.matrices[name] = user_matrix(cache, name, user_vectors, found.items)
         meta = {"n_dims": user_vectors.file.n_dims}
-        found.vocabularies[name] = run.cache.put(run.cache.url("vocabulary", meta), {}, meta)
+        found.vocabularies[name] = cache.put(cache.url("vocabulary", meta), {}, meta)
     for name, network in found.networks.items():
-        stored_at = run.cache.put(run.cache.url("vocabulary", network), {}, network.model_dump())
-        found.vocabularies[network_record(run.settings, name)] = stored_at
-    for name in run.settings.features_of(DerivedFeature):
-        for vocabulary, matrix in derive(run.cache, run.settings, found, name):
+        stored_at = cache.put(cache.url("vocabulary", network), {}, network.model_dump())
+        found.vocabularies[network_record(settings, name)] = stored_at
+    for name in settings.features_of(DerivedFeature):
+        for vocabulary, matrix in derive(cache, settings, found, name):
             found.vocabularies[name], found.matrices[name] = vocabulary, matrix
 
 
-def graphed_views(run: OpenedRun, found: Index) -> Views:
+def graphed_views(settings: Settings, found: Index) -> Views:
     """Select the features that get a graph: those with a weight, which at least two photos have."""
-    weighted = (name for name, recipe in run.settings.features.items() if recipe.weight)
+    weighted = (name for name, recipe in settings.features.items() if recipe.weight)
     matrices = {name: found.matrices[name] for name in weighted if name in found.matrices}
     return {name: [matrix] for name, matrix in matrices.items() if matrix.present.sum() > 1}
 
 
-def graph_and_embed(run: OpenedRun, views: Views, *, shown: bool) -> tuple[dict[str, StoredGraph], Embedding]:
+def graph_and_embed(
+    cache: Cache, settings: Settings, views: Views, *, shown: bool
+) -> tuple[dict[str, StoredGraph], Embedding]:
     """Return each feature's graph in the last view, and the eigenmaps. Only `shown` stages get a bar."""
-    if not (run.settings.uses_graph and views):
+    if not (settings.uses_graph and views):
         return {}, Embedding()
-    stage = run.journal.stage if shown else nullcontext
+    stage = cache.journal.stage if shown else nullcontext
     with stage("graph"):
-        built = build_graphs(
-            run.cache, run.settings, [matrix for matrices in views.values() for matrix in matrices]
-        )
+        built = build_graphs(cache, settings, [matrix for matrices in views.values() for matrix in matrices])
     with stage("embed"):
-        embedding = embed(run.cache, run.settings.graph, run.settings.seed, views, built)
+        embedding = embed(cache, settings.graph, settings.seed, views, built)
     return {name: built[matrices[-1].fingerprint] for name, matrices in views.items()}, embedding
 
 
@@ -157,32 +157,32 @@ def index(
 ) -> None:
     """Set `run.index`, and keep it in the store. Nothing is redone before the `checks` have passed."""
     with run.journal.stage("catalog"):
-        listed, matched, networks = _catalog(run, rows, earlier := run.last_index())
+        listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier := run.last_index())
         _check(rows, listed.reasons, checks)
         if refit and not run.cache.is_afresh:
             run.start_afresh()
-            listed, matched, networks = _catalog(run, rows, earlier)
+            listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier)
         if relabel:
             listed.rows = rows = relabel(listed.by_row())
         run.cache.keep_origin()
         run.cache.put(run.cache.started, {})
     vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
-        encode(run, listed, vectors, extracted)
+        encode(run.cache, run.settings, listed, vectors, extracted)
         items = list_items(run.settings, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
-        found = _with_pixel_features(run, Index(collection, rows, items, {}, {}, networks), vectors)
-        answered = follow_changes(run, earlier, found)
-        keep_copies(run, found, answered)
-        if extended := with_gone(run, earlier, found, answered, listed, vectors, matched):
+        found = _with_pixel_features(run.cache, Index(collection, rows, items, {}, {}, networks), vectors)
+        answered = follow_changes(run.journal, run.folder, earlier, found)
+        keep_copies(run.cache, run.settings, found, answered)
+        if extended := with_gone(run.folder, earlier, found, answered, listed, vectors, matched):
             listed, matched = extended
             vectors = vectors.of(listed.digests)
-            encode(run, listed, vectors, Extracted({}, {}))
+            encode(run.cache, run.settings, listed, vectors, Extracted({}, {}))
             items = list_items(run.settings, listed, vectors, row_keys(matched, len(listed.rows))[0])
-            found = _with_pixel_features(run, replace(found, rows=listed.rows, items=items), vectors)
-        _add_features(run, found, matched)
+            found = _with_pixel_features(run.cache, replace(found, rows=listed.rows, items=items), vectors)
+        _add_features(run.cache, run.settings, found, matched)
     for model, ways in {networks[name].model: ways for name, ways in found.computed.items()}.items():
         run.journal.tell(f"{model}: computed with {'; '.join(ways)}")
     del listed, vectors, extracted, matched, earlier, extended
-    graph_and_embed(run, graphed_views(run, found), shown=True)
+    graph_and_embed(run.cache, run.settings, graphed_views(run.settings, found), shown=True)
     run.keep_index(found)

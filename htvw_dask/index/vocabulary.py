@@ -13,10 +13,11 @@ from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.describers import Describer
 from htvw_dask.index.extract import descriptors_url, from_batch
 from htvw_dask.index.features.visual_words import Words
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.methods.encoding.encoder import fit_encoder
 from htvw_dask.methods.encoding.reduction import Reduction, fit_reduction
+from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex
 
@@ -51,36 +52,36 @@ class Basis:
         return {plan.describer: self.sampled for plan in self.unfitted.values()}
 
 
-def _basis(run: OpenedRun, sampled: list[str], n_photos: int, networks: Networks) -> Basis:
-    n_kept = -(-run.settings.sample.descriptors // len(sampled))
+def _basis(cache: Cache, settings: Settings, sampled: list[str], n_photos: int, networks: Networks) -> Basis:
+    n_kept = -(-settings.sample.descriptors // len(sampled))
     plans = {}
-    for name, recipe in run.settings.features_of(Words).items():
+    for name, recipe in settings.features_of(Words).items():
         describer = recipe.describer(networks.get(name))
-        sample = run.cache.name(descriptors_url(run, describer, n_kept))
-        points = run.cache.url("points", sample, sampled, recipe.pca, recipe.position)
-        centres = run.cache.url("centres", run.cache.name(points), recipe.words)
-        vocabulary = run.cache.url("vocabulary", run.cache.name(centres), recipe.without("weight"))
+        sample = cache.name(descriptors_url(cache, settings, describer, n_kept))
+        points = cache.url("points", sample, sampled, recipe.pca, recipe.position)
+        centres = cache.url("centres", cache.name(points), recipe.words)
+        vocabulary = cache.url("vocabulary", cache.name(centres), recipe.without("weight"))
         plans[name] = Plan(recipe, describer, points, centres, vocabulary)
     unfitted = {name: plan for name, plan in plans.items() if store.find(plan.vocabulary) is None}
     return Basis(sampled, n_photos, n_kept, plans, unfitted)
 
 
-def choose_basis(run: OpenedRun, catalog: Catalog, networks: Networks) -> Basis:
+def choose_basis(cache: Cache, settings: Settings, catalog: Catalog, networks: Networks) -> Basis:
     """Keep the last run's photos while they serve, so that added photos are encoded with the same words."""
-    url = run.cache.url("basis", run.settings.sample)
+    url = cache.url("basis", settings.sample)
     usable = catalog.in_split("", "train")
     last = store.find(url)
     if last and len(catalog.digests) < 2 * last["n_photos"]:
-        before = set(run.cache.used)
-        basis = _basis(run, last["sampled"], last["n_photos"], networks)
+        before = set(cache.used)
+        basis = _basis(cache, settings, last["sampled"], last["n_photos"], networks)
         shrunk = any((store.find(plan.vocabulary) or {}).get("shrunk") for plan in basis.plans.values())
         numbers = places_in(catalog.digests, np.array(basis.sampled, "S"))
         is_gone, is_test = numbers < 0, ~usable[numbers[numbers >= 0]]
         if not (shrunk or (is_gone.any() and basis.unfitted) or is_test.any()):
             return basis
-        run.cache.used = before
-    sampled = catalog.digests[np.flatnonzero(usable)[: run.settings.sample.photos]].astype(str).tolist()
-    basis = _basis(run, sampled, len(catalog.digests), networks)
+        cache.used = before
+    sampled = catalog.digests[np.flatnonzero(usable)[: settings.sample.photos]].astype(str).tolist()
+    basis = _basis(cache, settings, sampled, len(catalog.digests), networks)
     store.write(url, {}, {"sampled": basis.sampled, "n_photos": basis.n_photos})
     return basis
 
@@ -139,25 +140,25 @@ def _fit(url: str, plan: Plan, seed: int) -> None:
     store.write(url, encoder.arrays(), meta)
 
 
-def fit_vocabularies(run: OpenedRun, basis: Basis, samples: Mapping[Describer, BatchIndex]) -> None:
-    seed, plans = run.settings.seed, list(basis.unfitted.values())
+def fit_vocabularies(
+    cache: Cache, settings: Settings, basis: Basis, samples: Mapping[Describer, BatchIndex]
+) -> None:
+    seed, plans = settings.seed, list(basis.unfitted.values())
     places = {
         describer: [stored.locate(digest) for digest in basis.sampled]
         for describer, stored in samples.items()
     }
-    metas = run.cache.ensure(_reduce, [(p.points, places[p.describer], p.recipe, seed) for p in plans])
+    metas = cache.ensure(_reduce, [(p.points, places[p.describer], p.recipe, seed) for p in plans])
 
     sizes = [plan.recipe.n_words(meta["n_distinct"]) for plan, meta in zip(plans, metas, strict=True)]
-    run.cache.ensure(
-        _fit_centres, [(p.centres, p.points, n, seed) for p, n in zip(plans, sizes, strict=True)]
-    )
-    fitted = run.cache.ensure(_fit, [(plan.vocabulary, plan, seed) for plan in basis.plans.values()])
+    cache.ensure(_fit_centres, [(p.centres, p.points, n, seed) for p, n in zip(plans, sizes, strict=True)])
+    fitted = cache.ensure(_fit, [(plan.vocabulary, plan, seed) for plan in basis.plans.values()])
     shrunk = defaultdict(list)
     for (name, plan), meta in zip(basis.plans.items(), fitted, strict=True):
         if meta["shrunk"]:
             shrunk[meta["n_words"], plan.recipe.words].append(name)
     for (n_words, n_asked), names in shrunk.items():
-        run.journal.notice(
+        cache.journal.notice(
             f"{', '.join(names)}: too few distinct descriptors for {n_asked} words, "
             f"so the vocabulary has {n_words}"
         )

@@ -5,26 +5,28 @@ from dataclasses import replace
 
 from htvw_dask.index.features.prompts import require_words
 from htvw_dask.index.lookup import RowFinder
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
+from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.rows import named_few
 
 
-def _notice_photos(run: OpenedRun, finder: RowFinder, answers: Answers) -> None:
+def _notice_photos(index: Index, journal: Journal, finder: RowFinder, answers: Answers) -> None:
     """Say how many answers found their photo, and what became of the others."""
     fates: dict[str, list[str]] = {"found": [], "gone": [], "lost": []}
     for identity, of_photo in answers.by_photo.items():
         rows = finder.rows_with(identity)
-        fate = "lost" if not rows else "gone" if run.index.rows.is_gone[rows].all() else "found"
+        fate = "lost" if not rows else "gone" if index.rows.is_gone[rows].all() else "found"
         fates[fate] += [answer.path for answer in of_photo.values()]
     n_found, n_answers = len(fates["found"]), sum(map(len, fates.values()))
     share = f", of which {n_found:,} found their photo" if n_found < n_answers else ""
-    run.journal.notice(f"answers from reviews: {n_answers:,}{share}")
+    journal.notice(f"answers from reviews: {n_answers:,}{share}")
     for fate, text in ("gone", "still teach"), ("lost", "are kept, but teach nothing until they are back"):
         if paths := fates[fate]:
             names = named_few(list(dict.fromkeys(paths)))
-            run.journal.notice(f"answers for photos that are gone, which {text}: {len(paths):,}, for {names}")
+            journal.notice(f"answers for photos that are gone, which {text}: {len(paths):,}, for {names}")
 
 
 def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
@@ -38,7 +40,7 @@ def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
 
     for name in result.settings.descriptions:
         require_words(run.settings, f"the concept {name!r} from a review's search")
-    _notice_photos(run, finder, answers)
+    _notice_photos(run.index, run.journal, finder, answers)
     if removed := [concept.name for concept in answers.every() if concept.is_removed]:
         run.journal.notice(f"removed in a review, where it can be added again: {named_few(removed)}")
     wished = filter(None, map(answers.name_now, run.settings.concepts))

@@ -9,12 +9,14 @@ from htvw_dask.index.embed import Embedding
 from htvw_dask.index.encode.derived import derive
 from htvw_dask.index.features.base import DerivedFeature
 from htvw_dask.index.graph import StoredGraph
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import graph_and_embed
 from htvw_dask.learn.train.heads import train
 from htvw_dask.learn.train.labels import Training, build_training
 from htvw_dask.learn.train.positive_unlabelled import train_in_archive
 from htvw_dask.methods.arrays import Array
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
 
 
@@ -42,15 +44,15 @@ def _views(run: OpenedRun, training: Training) -> tuple[Views, dict[str, str]]:
     return views, vocabularies
 
 
-def _learnable(run: OpenedRun, views: Views, items: Array) -> Views:
+def _learnable(settings: Settings, views: Views, items: Array) -> Views:
     """Select the features that have a weight, and that at least two of the photos to learn from have."""
     features = {
         name: views[name]
-        for name, recipe in run.settings.features.items()
+        for name, recipe in settings.features.items()
         if recipe.weight and all(matrix.present[items].sum() > 1 for matrix in views[name])
     }
     if not features:
-        names = ", ".join(run.settings.features)
+        names = ", ".join(settings.features)
         raise InputError(
             f"nothing can be trained: fewer than two labelled photos have any of the features {names}"
         )
@@ -61,16 +63,18 @@ def learner_inputs(
     run: OpenedRun, views: Views, items: Array
 ) -> tuple[Views, dict[str, StoredGraph], Embedding, Views]:
     """Give the features that some items have, their graphs and eigenmaps, and what the heads read."""
-    features = _learnable(run, views, np.unique(items))
-    graphs, embedding = graph_and_embed(run, features, shown=not features.keys() <= run.index.matrices.keys())
+    features = _learnable(run.settings, views, np.unique(items))
+    graphs, embedding = graph_and_embed(
+        run.cache, run.settings, features, shown=not features.keys() <= run.index.matrices.keys()
+    )
     only_eigenmaps = run.settings.uses_graph and run.settings.learner.inputs == "eigenmaps"
     return features, graphs, embedding, embedding.views | ({} if only_eigenmaps else features)
 
 
-def tagged_items(run: OpenedRun, views: Views) -> Array:
+def tagged_items(settings: Settings, index: Index, views: Views) -> Array:
     """Mark the items that the first head serves, since they have tags that a feature reads."""
-    tagged = np.zeros(len(run.index.items), bool)
-    for name, recipe in run.settings.features.items():
+    tagged = np.zeros(len(index.items), bool)
+    for name, recipe in settings.features.items():
         if recipe.reads_tags and name in views:
             tagged |= views[name][-1].present
     return tagged

@@ -73,7 +73,10 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def annotate_all(run: OpenedRun, trained: Trained) -> Annotated:
-    inputs, tagged = trained.views | trained.embedding.views, tagged_items(run, trained.views)
+    inputs, tagged = (
+        trained.views | trained.embedding.views,
+        tagged_items(run.settings, run.index, trained.views),
+    )
     return annotate(run, trained.training, trained.heads, inputs, tagged)
 
 
@@ -92,7 +95,7 @@ def _replace(
         return result_tables(rows, reasons, concepts, annotated.scores, annotated.annotations()) | {
             LABELS: labels_table(labels_of(annotated.rows, concepts, annotated.scores, annotated.predicted)),
             "doubtful_labels.csv": doubtful_labels_table(annotated),
-            "duplicates.csv": duplicates_table(run, annotated),
+            "duplicates.csv": duplicates_table(run.settings, run.index, annotated),
             ORIGINS: origins_table(annotated.rows),
             "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
             "report.html": [render(report, description, skipped)],

@@ -21,7 +21,7 @@ class ShortVectors:
     """The leading principal components of each compared feature, side by side, with a row for each item."""
 
     def __init__(self, run: OpenedRun) -> None:
-        weights, items = compared_features(run), np.arange(len(run.index.items))
+        weights, items = compared_features(run.settings, run.index), np.arange(len(run.index.items))
         projected = project(run.cache, run.settings, [run.index.matrices[name] for name in weights])
         n_dims = max(MAX_BYTES // (2 * len(items) * len(projected)), 2)
         parts = [points.take_half(items, n_dims) for _, points in projected]

@@ -97,7 +97,10 @@ class QuickLearner:
         features, _, embedding, matrices = learner_inputs(run, views, sample.items)
         self._n_items = len(run.index.items)
         self._beyond = np.setdiff1d(np.arange(self._n_items), sample.items, assume_unique=True)
-        names, tagged = head_features(run.settings, list(features)), tagged_items(run, views)
+        names, tagged = (
+            head_features(run.settings, list(features)),
+            tagged_items(run.settings, run.index, views),
+        )
         n_dims = sum(each[-1].n_dims for each in matrices.values() if not each[-1].is_sparse)
         self._waits = len(names) * len(self._beyond) * n_dims <= MAX_HELD
         self._heads = []
@@ -157,7 +160,10 @@ class QuickLearner:
         wait(self._reading)
         sample, places = self._sample, np.flatnonzero(labels[self._beyond] != UNKNOWN)
         fitted = np.append(sample.items, self._beyond[places])
-        hinted, labels = hinted_items(self._archive.run, sample.items, [concept])[:, 0], labels[fitted]
+        hinted, labels = (
+            hinted_items(self._archive.run.settings, self._archive.run.index, sample.items, [concept])[:, 0],
+            labels[fitted],
+        )
         matches, clues = np.zeros(self._n_items, np.float32), Clues(hinted)
         if learns_from_words(settings):
             matches = self._archive.matcher.to(text_of(settings, concept))

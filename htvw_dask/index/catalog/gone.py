@@ -17,9 +17,10 @@ from htvw_dask.index.encode.pixels import PixelVectors
 from htvw_dask.index.encode.user_vectors import MatchedVectors
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import Index
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, batches
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.sources.answers.log import COPIES, Answer
 from htvw_dask.sources.images.decoding import decode
@@ -52,24 +53,24 @@ def worth_copying(finder: RowFinder, rows: Sequence[int]) -> list[PhotoFile]:
     return [finder.file(row) for row in rows if finder.picture(row) and not any(m[row] for m in left_out)]
 
 
-def keep_copies(run: OpenedRun, found: Index, answered: Mapping[str, Answer]) -> None:
+def keep_copies(cache: Cache, settings: Settings, found: Index, answered: Mapping[str, Answer]) -> None:
     """A review makes each copy as the answer is given. This makes those that it could not."""
-    if lacking := answered and answered.keys() - files.children(files.join(run.folder, COPIES)):
-        finder, limit = RowFinder(found), run.settings.images.max_megapixels
+    if lacking := answered and answered.keys() - files.children(files.join(cache.folder, COPIES)):
+        finder, limit = RowFinder(found), settings.images.max_megapixels
         rows = [row for identity in sorted(lacking) for row in finder.rows_with(identity)]
         parts = batches(worth_copying(finder, rows), 32)
-        run.cache.compute((PhotoTask(make_copies, part, run.folder, limit) for part in parts), len(parts))
+        cache.compute((PhotoTask(make_copies, part, cache.folder, limit) for part in parts), len(parts))
 
 
-def _files(run: OpenedRun, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:
+def _files(folder: str, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:
     """Of the photos as they were last seen, select those that have vectors, or a copy to make them from."""
     digests = np.unique(np.array([photo.digest for photo in lost.values()], "S"))
     lacking = np.any(
         [np.zeros(len(digests)), *(s.lacking for s in vectors.of(digests).stored.values())], axis=0
     )
-    copies, result = set(files.children(files.join(run.folder, COPIES))), {}
+    copies, result = set(files.children(files.join(folder, COPIES))), {}
     for identity, photo in lost.items():
-        copy = files.join(run.folder, COPIES, identity) if identity in copies else ""
+        copy = files.join(folder, COPIES, identity) if identity in copies else ""
         key = identity.ljust(KEY_DIGITS, "0") if len(identity) == PICTURE_DIGITS else ""
         if not lacking[digests.searchsorted(photo.digest.encode())]:
             result[identity] = PhotoFile(copy, photo.digest, key=photo.key or key)
@@ -87,7 +88,7 @@ def _own_vectors(earlier: Index, rows: list[int], matched: Mapping[str, MatchedV
 
 
 def with_gone(
-    run: OpenedRun,
+    folder: str,
     earlier: Index | None,
     found: Index,
     answered: Mapping[str, Answer],
@@ -104,7 +105,7 @@ def with_gone(
     lost = {at: before.file(row) for at, row in old_rows.items() if not before.index.rows.is_test[row]}
     if not matched and vectors.targets:
         lost |= {at: PhotoFile("", answered[at].photo) for at in missing if at not in old_rows}
-    if not (gone := lost and _files(run, lost, vectors)):
+    if not (gone := lost and _files(folder, lost, vectors)):
         return None
     own = _own_vectors(before.index, [old_rows[at] for at in gone], matched) if matched else {}
     if own.keys() != matched.keys():

@@ -12,7 +12,7 @@ import numpy as np
 from htvw_dask.errors import DamagedError
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import SIGNATURE, Index
-from htvw_dask.index.run import OpenedRun
+from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.sources.answers.log import Answer, AnswerLog, Change, Identify, Rename
 from htvw_dask.sources.answers.replay import Answers, Taught
 from htvw_dask.sources.rows import fold
@@ -85,7 +85,7 @@ def _relabelled(earlier: Index, found: Index) -> dict[str, str]:
     }
 
 
-def _renamed(run: OpenedRun, answers: Answers, earlier: Index, found: Index) -> Iterator[Rename]:
+def _renamed(journal: Journal, answers: Answers, earlier: Index, found: Index) -> Iterator[Rename]:
     """A concept follows its class folder. It keeps a name that a review gave it."""
     relabelled, labels = _relabelled(earlier, found), set(map(fold, _examples(earlier)))
     taken = labels - relabelled.keys()
@@ -98,7 +98,7 @@ def _renamed(run: OpenedRun, answers: Answers, earlier: Index, found: Index) -> 
             taken.add(fold(new))
             moves[concept][old] = new
         else:
-            run.journal.notice(
+            journal.notice(
                 f"the examples of {concept.name!r} are now labelled {new!r}, which is another concept; "
                 "if the two are one, merge them in a review"
             )
@@ -109,14 +109,14 @@ def _renamed(run: OpenedRun, answers: Answers, earlier: Index, found: Index) -> 
             id=concept.id, concept=concept.name, to=None if concept.is_removed else name, sources=sources
         )
         if name != concept.name:
-            run.journal.notice(f"{concept.name!r} is now called {name!r}, and keeps its answers")
+            journal.notice(f"{concept.name!r} is now called {name!r}, and keeps its answers")
 
 
-def follow_changes(run: OpenedRun, earlier: Index | None, found: Index) -> dict[str, Answer]:
+def follow_changes(journal: Journal, folder: str, earlier: Index | None, found: Index) -> dict[str, Answer]:
     """`found` has only its pixel features yet. Return one answer for each photo that has any, by identity."""
-    if not (answers := Answers.replay(log := AnswerLog(run.folder))).key:
+    if not (answers := Answers.replay(log := AnswerLog(folder))).key:
         return {}
     changes: list[Change] = [*_identified(answers, earlier, found)]
-    if changes := changes + list(_renamed(run, answers, earlier, found) if earlier else ()):
+    if changes := changes + list(_renamed(journal, answers, earlier, found) if earlier else ()):
         log.append(changes)
     return Answers.replay(log).photos()

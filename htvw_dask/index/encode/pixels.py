@@ -24,8 +24,9 @@ from htvw_dask.index.features.gist import SignatureBytes
 from htvw_dask.index.photos import SIGNATURE
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, places_in
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
-from htvw_dask.runtime.settings.schema import Images
+from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
 from htvw_dask.runtime.storage.ids import ids_of
 from htvw_dask.runtime.storage.matrix import Matrix, write_block
@@ -52,7 +53,7 @@ class PixelVectors:
         targets = {}
         for name, feature in {SIGNATURE: SignatureBytes(), **run.settings.features_of(PixelFeature)}.items():
             describer, vocabulary = feature.describer(networks.get(name)), vocabularies.get(name, "")
-            source = run.cache.name(vocabulary or descriptors_url(run, describer))
+            source = run.cache.name(vocabulary or descriptors_url(run.cache, run.settings, describer))
             folder = run.cache.url("vectors", source, *feature.encoding_identity())
             targets[name] = Target(folder, feature, describer, vocabulary)
         return cls(targets, {}).of(catalog.digests)
@@ -117,14 +118,18 @@ def _over_blocks(parts: Sequence[Sequence[PhotoFile]], encode_block: Callable[..
     return photos.map_blocks(encode_block, chunks=(0,), meta=np.empty(0))
 
 
-def encode(run: OpenedRun, catalog: Catalog, vectors: PixelVectors, extracted: Extracted) -> None:
+def encode(
+    cache: Cache, settings: Settings, catalog: Catalog, vectors: PixelVectors, extracted: Extracted
+) -> None:
     distinct = {target.folder: name for name, target in vectors.targets.items()}.values()
     lacking = {name: vectors.stored[name].lacking for name in distinct}
     for numbers in alike(list(lacking.values()), np.flatnonzero(np.any(list(lacking.values()), axis=0))):
         targets = [vectors.targets[name] for name, marks in lacking.items() if marks[numbers[0]]]
-        size = batch_size(run, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets))
-        task = PhotoTask(_encode, [], run.settings.images, catalog.pixels, targets)
+        size = batch_size(
+            cache, settings, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets)
+        )
+        task = PhotoTask(_encode, [], settings.images, catalog.pixels, targets)
         parts, n_parts = photo_batches(catalog, numbers, extracted, _describers(targets), size)
-        run.cache.compute(map(task.on, parts), n_parts, _over_blocks)
+        cache.compute(map(task.on, parts), n_parts, _over_blocks)
     for stored in vectors.stored.values():
         stored.refresh()

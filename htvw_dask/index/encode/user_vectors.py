@@ -15,10 +15,10 @@ import numpy as np
 from htvw_dask.errors import HtvwError
 from htvw_dask.index.features.user_vectors import NO_VECTOR, UserVectors, read_unit, reason_for
 from htvw_dask.index.photos import Items
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.simd.half import to_half
 from htvw_dask.runtime.cache import Cache, MatrixPlan, block_url
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.storage.ids import combined, ids_of
 from htvw_dask.runtime.storage.matrix import Matrix
@@ -62,17 +62,15 @@ def _inspect(url: str, rows: range, file: VectorFile) -> None:
     store.write(url, {"hashes": _hashes(vectors), "faults": faults})
 
 
-def inspect_vectors(run: OpenedRun, rows: Sequence[Row]) -> dict[str, MatchedVectors]:
+def inspect_vectors(cache: Cache, settings: Settings, rows: Sequence[Row]) -> dict[str, MatchedVectors]:
     """Raises InputError for a faulty vector that the collection needs."""
     found = {}
-    for name, feature in run.settings.features_of(UserVectors).items():
+    for name, feature in settings.features_of(UserVectors).items():
         file, numbers = feature.match(name, feature.file, rows)
-        run.cache.runner.require(files={"the vectors": file.location})
-        folder = run.cache.url("hashes", file.location, file.stamp())
-        blocks = [
-            (block_url(folder, part), part) for part in run.cache.ranges(file.n_rows, 16 * file.n_dims, 2)
-        ]
-        run.cache.ensure(_inspect, [(*block, file) for block in blocks])
+        cache.runner.require(files={"the vectors": file.location})
+        folder = cache.url("hashes", file.location, file.stamp())
+        blocks = [(block_url(folder, part), part) for part in cache.ranges(file.n_rows, 16 * file.n_dims, 2)]
+        cache.ensure(_inspect, [(*block, file) for block in blocks])
         parts = [store.read(url) for url, _ in blocks]
         hashes, faults = (
             np.concatenate([part[key] for part in parts])[numbers] for key in ("hashes", "faults")

@@ -22,7 +22,7 @@ from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec, Term
 from htvw_dask.methods.learning.learner import fit_concepts, learn
 from htvw_dask.methods.learning.streamed_fits import most_concepts, shared_choices
 from htvw_dask.methods.solvers.same_class import SameClassSpec
-from htvw_dask.runtime.cache import block_url
+from htvw_dask.runtime.cache import Cache, block_url
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
@@ -69,14 +69,14 @@ def _finish(
     write_head(url, replace(head, chosen={**head.chosen, **meta}))
 
 
-def _spec(run: OpenedRun, *, is_large: bool) -> LearnerSpec:
-    learner = run.settings.learner
+def _spec(cache: Cache, settings: Settings, *, is_large: bool) -> LearnerSpec:
+    learner = settings.learner
     return LearnerSpec(
         costs=tuple(sorted(learner.c)),
         method="same-class" if learner.kind == "same-class" else "streamed" if is_large else "gram",
-        cache_bytes=4 * run.cache.block_bytes,
+        cache_bytes=4 * cache.block_bytes,
         same_class=SameClassSpec(**learner.same_class.model_dump()),
-        seed=run.settings.seed,
+        seed=settings.seed,
         **learner.model_dump(include={"stacking", "max_rows"}),
     )
 
@@ -124,15 +124,17 @@ def _tuned_inputs(
         rivals = {
             t.source: matrices[t.source] for terms in candidates.values() if len(terms) > 1 for t in terms
         }
-        choices = graph_choices(run, training, candidates, gather(run.cache, training, rivals, CHOICE_ROWS))
+        choices = graph_choices(
+            run.cache, run.settings, training, candidates, gather(run.cache, training, rivals, CHOICE_ROWS)
+        )
         choices = {name: shared_choices(chosen) for name, chosen in choices.items()}
     else:
         with_grams = {name: views[name] for name in features}
-        choices = graph_choices(run, training, candidates, views)
+        choices = graph_choices(run.cache, run.settings, training, candidates, views)
     compute_grams(run.cache, with_grams)
     tuned = []
     for weights in feature_weights(
-        run, training, heads, {name: with_grams[name][0].gram_url for name in judged}
+        run.cache, run.settings, training, heads, {name: with_grams[name][0].gram_url for name in judged}
     ):
         offered = {name: terms for name, terms in candidates.items() if name in weights}
         by_term = {Term(name): weights[name] for name in features if name in weights}
@@ -191,13 +193,14 @@ def train(
     if None not in store.find_all([*urls, *map(held_out_url, urls)]):
         return urls
 
-    spec = _spec(run, is_large=is_large)
+    spec = _spec(run.cache, run.settings, is_large=is_large)
     tuned, groups = (
         _tuned_inputs(run, training, spec, heads, matrices, candidates),
         _groups_that_fit(training, spec, matrices),
     )
     regressions = zip(
-        *(fit_regressions(run, rows, heads, matrices) for rows in (weak, to_guess)), strict=True
+        *(fit_regressions(run.cache, run.settings, rows, heads, matrices) for rows in (weak, to_guess)),
+        strict=True,
     )
     fit_calls, finish_calls = [], []
     for url, head, (inputs, meta), hinting in zip(urls, heads, tuned, regressions, strict=True):

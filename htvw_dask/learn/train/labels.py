@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htvw_dask.errors import InputError
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.prompts import described_among
 from htvw_dask.learn.train.rows import TrainingRows
@@ -22,6 +23,7 @@ from htvw_dask.methods.learning.positive_unlabelled import MIN_EXAMPLES, rests_o
 from htvw_dask.methods.learning.pseudo_labels import MIN_OTHERS, MOST, room_for_others
 from htvw_dask.methods.learning.shift import ALIKE, UNLIKE, are_classes
 from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
+from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.sources.labels import concepts_of, distinct_labels, label_matrix
 from htvw_dask.sources.rows import Row, fold, named_few
@@ -132,9 +134,9 @@ def _notice_left_out(run: OpenedRun, concepts: list[str], left_out: dict[str, st
         run.journal.notice(f"the settings under `concepts` name no concept of this run: {named_few(unknown)}")
 
 
-def _notice_conflicts(run: OpenedRun, numbers: Array, labels: Array) -> None:
+def _notice_conflicts(index: Index, journal: Journal, numbers: Array, labels: Array) -> None:
     """Name the exact copies of which one has a concept and another has not."""
-    items, copies = run.index.items, defaultdict(list)
+    items, copies = index.items, defaultdict(list)
     labelled = np.flatnonzero((labels != UNKNOWN).any(axis=1))
     for at, digest in zip(labelled.tolist(), items.digests[items.of_row[numbers[labelled]]], strict=True):
         copies[digest].append(at)
@@ -143,9 +145,9 @@ def _notice_conflicts(run: OpenedRun, numbers: Array, labels: Array) -> None:
         yes, no = labels[places] == POSITIVE, labels[places] == NEGATIVE
         if (disputed := yes.any(axis=0) & no.any(axis=0)).any():
             pair = (places[side[:, disputed.argmax()].argmax()] for side in (yes, no))
-            conflicts.append(" and ".join(sorted(run.index.rows[numbers[at]].path for at in pair)))
+            conflicts.append(" and ".join(sorted(index.rows[numbers[at]].path for at in pair)))
     if conflicts:
-        run.journal.notice(f"exact copies of a photo have different labels: {named_few(sorted(conflicts))}")
+        journal.notice(f"exact copies of a photo have different labels: {named_few(sorted(conflicts))}")
 
 
 def origins_of(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
@@ -167,26 +169,25 @@ def _distinct(items: Array, labels: Array) -> tuple[Array, Array]:
     return np.array([first[key] for key in place], int), np.array([place[key] for key in keys], int)
 
 
-def _groups(run: OpenedRun, used: Array, places: Array, trained_items: Array) -> Array:
+def _groups(index: Index, used: Array, places: Array, trained_items: Array) -> Array:
     """Links are between rows, since copies may name different groups. Sorting fixes the numbering."""
-    order, items = np.argsort(places, kind="stable"), run.index.items
+    order, items = np.argsort(places, kind="stable"), index.items
     by_digest = items.digests[items.of_row[used[order]]].tolist()
-    by_group = [group or None for group in run.index.rows[used[order]].texts("group")]
-    near = near_duplicates(run, trained_items)[places[order]].tolist()
+    by_group = [group or None for group in index.rows[used[order]].texts("group")]
+    near = near_duplicates(index, trained_items)[places[order]].tolist()
     groups = np.empty(len(trained_items), int)
     groups[places[order]] = merge_groups(len(order), [by_digest, by_group, near])
     return groups
 
 
-def _can_learn_from_sample(run: OpenedRun, n_labelled: int) -> bool:
+def _can_learn_from_sample(settings: Settings, index: Index, n_labelled: int) -> bool:
     """A feature that reads labels would give them away to the held-out values."""
-    settings = run.settings
-    reads_labels = any(f.weight and name not in run.index.matrices for name, f in settings.features.items())
+    reads_labels = any(f.weight and name not in index.matrices for name, f in settings.features.items())
     return settings.learner.kind == "svm" and 2 * n_labelled <= settings.learner.max_rows and not reads_labels
 
 
-def _can_guess(run: OpenedRun, examples: Array, n_unlabelled: int) -> bool:
-    learner, whole = run.settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
+def _can_guess(settings: Settings, examples: Array, n_unlabelled: int) -> bool:
+    learner, whole = settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
     n_others = min(n_unlabelled, room_for_others(len(examples), learner.max_rows))
     has_others = n_others >= MIN_OTHERS * len(examples)
     return learner.hints and learner.kind == "svm" and has_others and are_classes(whole, MOST)
@@ -221,12 +222,12 @@ def regime_of(
     likeness = likeness_of(run, items[examples], given[examples], others)
     is_open = not np.isin(unlabelled, items[(given != UNKNOWN).all(axis=1)]).all()
     guesses = likeness != UNLIKE or run.settings.labels.exclusive
-    guesses = guesses and _can_guess(run, given[examples], len(unlabelled))
+    guesses = guesses and _can_guess(run.settings, given[examples], len(unlabelled))
     # Answers about drawn finds call for the archive's learner, unless the guesses would be lost with that.
     is_checked = DRAWN in origins and not guesses
     # Under `exclusive` the user has said that every photo shows one of the concepts.
     in_archive = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or is_checked)
-    can_sample = _can_learn_from_sample(run, len(np.unique(items[labelled])))
+    can_sample = _can_learn_from_sample(run.settings, run.index, len(np.unique(items[labelled])))
     on_words = any(rests_on_words(given[:, c], described=True) for c in described)
     if on_words and not can_sample:
         raise InputError(
@@ -244,7 +245,7 @@ def build_training(run: OpenedRun) -> Training:
     usable_rows, items = rows[usable], run.index.items.of_row[usable]
     concepts, given, left_out = trainable(usable_rows, settings)
     _notice_left_out(run, concepts, left_out)
-    _notice_conflicts(run, usable, given)
+    _notice_conflicts(run.index, run.journal, usable, given)
     origins, listed = origins_of(usable_rows, concepts), usable_rows.where(lambda row: row.listed)
     others, alike, in_archive, uses_sample, guesses = regime_of(
         run, np.unique(items), items, listed, given, origins, described_among(settings, concepts)
@@ -261,7 +262,7 @@ def build_training(run: OpenedRun) -> Training:
     np.minimum.at(trained_origins, places, origins[used])
     folds = np.zeros(0, int)
     if used.size:
-        groups = _groups(run, usable[used], places, items[chosen])
+        groups = _groups(run.index, usable[used], places, items[chosen])
         folds = assign_folds(labels[chosen], groups, settings.learner.folds, settings.seed)
     if not uses_sample and folds.max() == 0:
         run.journal.notice(

@@ -52,7 +52,7 @@ def _store_known(
     arrays = {
         "labels": labels_of(items, training.items, training.labels),
         "groups": sample.folds,
-        "hinted": hinted_items(run, sample.items, training.concepts),
+        "hinted": hinted_items(run.settings, run.index, sample.items, training.concepts),
         "beyond": beyond,
         "trained": order[np.searchsorted(items, training.items, sorter=order)],
     }

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.methods.statistics.folds import merge_groups, near_duplicate_groups
 from htvw_dask.methods.text.names import named_in
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.sources.rows import fold
 from htvw_dask.sources.table import tags_in
 
@@ -16,8 +18,8 @@ from htvw_dask.sources.table import tags_in
 MAX_BURST = 50
 
 
-def near_duplicates(run: OpenedRun, items: Array) -> Array:
-    return near_duplicate_groups(run.index.signatures[items])
+def near_duplicates(index: Index, items: Array) -> Array:
+    return near_duplicate_groups(index.signatures[items])
 
 
 def sample_rows(run: OpenedRun) -> TrainingRows:
@@ -35,7 +37,7 @@ def sample_rows(run: OpenedRun) -> TrainingRows:
             zip(index.rows[listed].texts("group"), index.items.of_row[listed], strict=True)
         )
     }
-    near = near_duplicates(run, items)
+    near = near_duplicates(run.index, items)
     sizes = np.bincount(near)
     keyings = (
         [named.get(item) or None for item in items],
@@ -54,9 +56,9 @@ def labels_of(wanted: Array, items: Array, labels: Array) -> Array:
     return merged
 
 
-def hinted_items(run: OpenedRun, items: Array, concepts: Sequence[str]) -> Array:
+def hinted_items(settings: Settings, index: Index, items: Array, concepts: Sequence[str]) -> Array:
     """Mark, (n_items, n_concepts), where an item's tags name a concept and `learner.hints` is on."""
-    tags = tags_in(run.index.items.tags.take(items)) if run.settings.learner.hints else []
+    tags = tags_in(index.items.tags.take(items)) if settings.learner.hints else []
     if not any(tags):
         return np.zeros((len(items), len(concepts)), bool)
     return named_in(tags, [fold(name) for name in concepts]).toarray()

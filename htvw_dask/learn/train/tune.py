@@ -5,13 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.gather import Gathered
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.learning.choice import choose, fair_rows, held_out_precisions
 from htvw_dask.methods.learning.inputs import Scaling, Term, count_views, whole
 from htvw_dask.methods.solvers.svm import centre
+from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 
 #: The first training rows, which are a random sample, are enough for these choices.
@@ -33,19 +34,21 @@ def _learn_weights(url: str, training: str, grams: Sequence[str], given: Sequenc
 
 
 def feature_weights(
-    run: OpenedRun, training: TrainingRows, heads: Sequence[Sequence[str]], grams: Mapping[str, str]
+    cache: Cache,
+    settings: Settings,
+    training: TrainingRows,
+    heads: Sequence[Sequence[str]],
+    grams: Mapping[str, str],
 ) -> list[dict[str, float]]:
     """For each head, its features' weights. `grams` is by feature, and empty if the given weights stand."""
-    weights = [[run.settings.features[name].weight for name in names] for names in heads]
+    weights = [[settings.features[name].weight for name in names] for names in heads]
     if grams:
         calls = []
         for names, given in zip(heads, weights, strict=True):
             urls = [grams[name] for name in names]
-            url = run.cache.url(
-                "tuning", training.fingerprint(), [run.cache.name(gram) for gram in urls], given
-            )
+            url = cache.url("tuning", training.fingerprint(), [cache.name(gram) for gram in urls], given)
             calls.append((url, training.url, urls, given))
-        weights = [meta["weights"] for meta in run.cache.ensure(_learn_weights, calls)]
+        weights = [meta["weights"] for meta in cache.ensure(_learn_weights, calls)]
     return [dict(zip(*pair, strict=True)) for pair in zip(heads, weights, strict=True)]
 
 
@@ -74,19 +77,20 @@ def _choose(
 
 
 def graph_choices(
-    run: OpenedRun,
+    cache: Cache,
+    settings: Settings,
     training: TrainingRows,
     candidates: Mapping[str, list[Term]],
     views: Mapping[str, list[Gathered]],
 ) -> dict[str, Array]:
     """For each feature, the number of each view's and concept's candidate: (n_views, n_concepts)."""
-    calls, scaling = {}, run.settings.graph.scaling
+    calls, scaling = {}, settings.graph.scaling
     for name, terms in candidates.items():
         if len(terms) > 1:
             rivals = {term.source: views[term.source] for term in terms}
             inputs = [[rows.fingerprint for rows in each] for each in rivals.values()]
-            url = run.cache.url("tuning", training.fingerprint(), inputs, [term[1:] for term in terms])
+            url = cache.url("tuning", training.fingerprint(), inputs, [term[1:] for term in terms])
             calls[name] = url, training.url, terms, rivals, scaling
-    run.cache.ensure(_choose, calls.values())
+    cache.ensure(_choose, calls.values())
     only = np.zeros((training.n_views, training.labels.shape[1]), int)
     return {name: store.read(calls[name][0])["chosen"] if name in calls else only for name in candidates}

@@ -13,6 +13,8 @@ from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.methods.learning import pseudo_labels
 from htvw_dask.methods.learning.weak_labels import Hints, fit_hints
 from htvw_dask.methods.text.names import named_in
+from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.rows import fold
@@ -77,24 +79,22 @@ def read_hints(urls: tuple[str, str] | None, items: Array) -> Hints | None:
 
 
 def fit_regressions(
-    run: OpenedRun, weak: TrainingRows | None, heads: Sequence[Sequence[str]], inputs: Views
+    cache: Cache, settings: Settings, weak: TrainingRows | None, heads: Sequence[Sequence[str]], inputs: Views
 ) -> list[tuple[str, str] | None]:
     """Return each head's URLs for `read_hints`. A feature that has read labels is unused."""
     if not weak:
         return [None] * len(heads)
-    gathered = gather(run.cache, weak, {name: inputs[name][-1:] for name in heads[0] if name in inputs})
-    compute_grams(run.cache, gathered)
+    gathered = gather(cache, weak, {name: inputs[name][-1:] for name in heads[0] if name in inputs})
+    compute_grams(cache, gathered)
     urls, calls = [], []
     for head in heads:
-        given = {
-            n: run.settings.features[n].weight * (len(set(inputs[n])) == 1) for n in head if n in gathered
-        }
+        given = {n: settings.features[n].weight * (len(set(inputs[n])) == 1) for n in head if n in gathered}
         fingerprints = {name: gathered[name][0].fingerprint for name in given}
         urls.append(
-            run.cache.url("tuning", weak.fingerprint(), fingerprints, given) if any(given.values()) else ""
+            cache.url("tuning", weak.fingerprint(), fingerprints, given) if any(given.values()) else ""
         )
         if urls[-1]:
             features = {name: (gathered[name][0], given[name] / sum(given.values())) for name in given}
             calls.append((urls[-1], weak.url, features))
-    run.cache.ensure(_fit, calls)
+    cache.ensure(_fit, calls)
     return [(url, weak.url) if url else None for url in urls]

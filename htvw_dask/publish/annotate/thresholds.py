@@ -20,6 +20,7 @@ from htvw_dask.methods.learning.learner import calibrate
 from htvw_dask.methods.learning.shift import have_one_class
 from htvw_dask.methods.statistics.calibration import UNREACHABLE, thresholds_for
 from htvw_dask.methods.statistics.metrics import class_accuracy
+from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.schema import Concept, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.sources.rows import fold, named_few
@@ -56,11 +57,11 @@ def _with_wishes(settings: Settings, concepts: Sequence[str], head: Head) -> Hea
     )
 
 
-def _notice_unreachable(run: OpenedRun, concepts: Sequence[str], head: Head) -> None:
+def _notice_unreachable(settings: Settings, journal: Journal, concepts: Sequence[str], head: Head) -> None:
     missed = [concepts[c] for c in np.flatnonzero(head.thresholds == UNREACHABLE).tolist()]
-    for precision in dict.fromkeys(_wish(run.settings, concept)[1] for concept in missed):
-        names = [concept for concept in missed if _wish(run.settings, concept)[1] == precision]
-        run.journal.notice(CANNOT_REACH.format(precision, named_few(names)))
+    for precision in dict.fromkeys(_wish(settings, concept)[1] for concept in missed):
+        names = [concept for concept in missed if _wish(settings, concept)[1] == precision]
+        journal.notice(CANNOT_REACH.format(precision, named_few(names)))
 
 
 def calibrate_heads(
@@ -89,7 +90,7 @@ def calibrate_heads(
         finds.append(estimate(values(items, c), labels, origins.clip(GIVEN), described=c in described))
     heads = [calibrate(head, finds) if training.in_archive else head for head in heads]
     heads = [_with_wishes(run.settings, training.concepts, head) for head in heads]
-    _notice_unreachable(run, training.concepts, heads[0])
+    _notice_unreachable(run.settings, run.journal, training.concepts, heads[0])
     stored = []
     for url, head in zip(urls, heads, strict=True):
         stored.append(

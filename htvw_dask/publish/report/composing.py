@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from htvw_dask.index.embed import Embedding
+from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
@@ -17,6 +18,7 @@ from htvw_dask.publish.report.quality import MIN_EXAMPLES, Quality, assess
 from htvw_dask.publish.report.suggestions import Suggestions, finds_and_misses
 from htvw_dask.publish.report.thumbnails import make_thumbnails, read_thumbnails
 from htvw_dask.runtime.execution.tasks import PhotoFile
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Matrix, Views
 from htvw_dask.sources.labels import label_matrix
 from htvw_dask.sources.rows import fold
@@ -76,9 +78,9 @@ class _Rows:
         return list(np.flatnonzero(self.annotated.predicted[row] | given).tolist())
 
 
-def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
-    rows, concepts, missing = annotated.rows, annotated.concepts, run.settings.labels.missing
-    digests, place = run.index.items.digests, training.of_row[annotated.numbers]
+def _know(settings: Settings, index: Index, training: Training, annotated: Annotated) -> _Rows:
+    rows, concepts, missing = annotated.rows, annotated.concepts, settings.labels.missing
+    digests, place = index.items.digests, training.of_row[annotated.numbers]
     of_item = np.cumsum(np.append(False, digests[1:] != digests[:-1]))
     trained, judged = np.flatnonzero(place >= 0), defaultdict(list)
     for number in np.flatnonzero(rows.where(lambda row: row.judged)).tolist():
@@ -86,7 +88,7 @@ def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
             judged[name].append(number)
     return _Rows(
         annotated,
-        np.unique(of_item[run.index.items.of_row[annotated.numbers]], return_inverse=True)[1],
+        np.unique(of_item[index.items.of_row[annotated.numbers]], return_inverse=True)[1],
         rows.is_test,
         trained,
         training.labels[place[trained]],
@@ -96,19 +98,23 @@ def _know(run: OpenedRun, training: Training, annotated: Annotated) -> _Rows:
     )
 
 
-def _map_sources(run: OpenedRun, views: Views, embedding: Embedding) -> list[tuple[Matrix, float]]:
+def _map_sources(settings: Settings, views: Views, embedding: Embedding) -> list[tuple[Matrix, float]]:
     """The eigenmaps, or without a graph the features. Tags would only set the untagged photos apart."""
-    names = [name for name in views if not run.settings.needs_tags(name)] or list(views)
+    names = [name for name in views if not settings.needs_tags(name)] or list(views)
     sources = {
         name: embedding.views[terms[0].source] for name, terms in embedding.candidates.items()
     } or views
-    return [(sources[name][-1], run.settings.features[name].weight) for name in names]
+    return [(sources[name][-1], settings.features[name].weight) for name in names]
 
 
 def compose_report(
     run: OpenedRun, training: Training, annotated: Annotated, views: Views, embedding: Embedding
 ) -> Report:
-    known, rows, names = _know(run, training, annotated), annotated.rows, annotated.concepts
+    known, rows, names = (
+        _know(run.settings, run.index, training, annotated),
+        annotated.rows,
+        annotated.concepts,
+    )
     items = run.index.items.of_row[annotated.numbers]
     size, n_tiles = SMALL if len(names) > MANY_CONCEPTS else LARGE
     count = min(max(round(n_tiles / len(names) / 2), 1), MAX_GALLERY)
@@ -124,7 +130,9 @@ def compose_report(
     n_rows, n_columns = grid_shape(len(sample))
     mapped = sample[: n_rows * n_columns]
     shown = [*mapped, *(row for galleries in suggested for gallery in galleries for row in gallery)]
-    places = make_thumbnails(run, {file.digest: file.location for file in map(photo, shown)}, size)
+    places = make_thumbnails(
+        run.cache, run.settings, {file.digest: file.location for file in map(photo, shown)}, size
+    )
     thumbnails = read_thumbnails(places)
 
     concepts = []
@@ -152,7 +160,9 @@ def compose_report(
     photos, mosaic = [photo(row) for row in mapped], None
     if len(photos) > 1 and any(file.digest in places for file in photos):
         digests = [file.digest for file in photos]
-        picture, order = draw_map(run, items[mapped], digests, places, _map_sources(run, views, embedding))
+        picture, order = draw_map(
+            run.cache, items[mapped], digests, places, _map_sources(run.settings, views, embedding)
+        )
         cells = [Cell(rows[row].path, known.concepts_of(row)) for row in mapped[order]]
         mosaic = Map(picture, n_columns, cells, bool(embedding.views))
     measured = annotated.metrics.get("test") or (

@@ -17,6 +17,7 @@ from htvw_dask.publish.report import content, mosaic
 from htvw_dask.publish.report.content import Word
 from htvw_dask.publish.report.patches import nearest_patches, show_words
 from htvw_dask.publish.report.thumbnails import Places, bytes_of, read_thumbnails
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.runtime.settings.schema import Images
 from htvw_dask.runtime.storage import store
@@ -49,7 +50,7 @@ def _draw_map(
 
 
 def draw_map(
-    run: OpenedRun,
+    cache: Cache,
     items: Array,
     digests: Sequence[str],
     places: Places,
@@ -57,10 +58,8 @@ def draw_map(
 ) -> tuple[bytes, Array]:
     """The mosaic of these items by the weighted `sources`, and which of them is in each cell."""
     places = {digest: places[digest] for digest in digests if digest in places}
-    url = run.cache.url(
-        "pictures", list(places), [(m.fingerprint_of(items), weight) for m, weight in sources]
-    )
-    run.cache.ensure(_draw_map, [(url, items, digests, places, sources)])
+    url = cache.url("pictures", list(places), [(m.fingerprint_of(items), weight) for m, weight in sources])
+    cache.ensure(_draw_map, [(url, items, digests, places, sources)])
     arrays = store.read(url)
     return arrays["picture"].tobytes(), arrays["order"]
 
@@ -113,7 +112,8 @@ def draw_words(run: OpenedRun, photos: Sequence[PhotoFile]) -> content.Vocabular
     url = run.cache.url("pictures", run.cache.name(vocabulary), [photo.digest for photo in photos])
     if describer.is_costly and store.find(url) is None:
         stored = BatchIndex(
-            descriptors_url(run, describer), np.unique(np.array([p.digest for p in photos], "S"))
+            descriptors_url(run.cache, run.settings, describer),
+            np.unique(np.array([p.digest for p in photos], "S")),
         )
         photos = [photo._replace(extra=stored.locate(photo.digest)) for photo in photos]
     copies = PixelCache.of(run.cache, [describer.decoding(images := run.settings.images)]).existing()

@@ -12,11 +12,11 @@ from PIL import Image
 
 from htvw_dask.errors import HtvwError, PhotoError
 from htvw_dask.index.catalog.pixel_cache import PixelCache
-from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.publish.report.pictures import as_webp
+from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
-from htvw_dask.runtime.settings.schema import Images
+from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
 from htvw_dask.sources.images.decoding import decode, working_size
@@ -57,15 +57,13 @@ def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, cop
     return []
 
 
-def make_thumbnails(run: OpenedRun, locations: Mapping[str, str], size: int) -> Places:
+def make_thumbnails(cache: Cache, settings: Settings, locations: Mapping[str, str], size: int) -> Places:
     """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
-    stored = BatchIndex(run.cache.url("thumbnails", size), np.array(sorted(locations), "S"))
+    stored = BatchIndex(cache.url("thumbnails", size), np.array(sorted(locations), "S"))
     missing = sorted(PhotoFile(locations[d], d) for d in stored.keys[stored.lacking].astype(str).tolist())
-    parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), run.settings.images
-    copies = PixelCache.of(run.cache, [images]).existing()
-    run.cache.compute(
-        (PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts)
-    )
+    parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), settings.images
+    copies = PixelCache.of(cache, [images]).existing()
+    cache.compute((PhotoTask(_shrink, part, stored.url, size, images, copies) for part in parts), len(parts))
     stored.refresh()
     return {digest: place for digest in locations if (place := stored.locate(digest))}
 
