@@ -198,7 +198,7 @@ def review(
     def announce(address: str) -> None:
         print(f"{address}\nEvery answer is kept at once. Ctrl-C stops the page.", flush=True)
 
-    if advice := (opened := open_run(run)).archive.advice_if_moved():
+    if advice := (opened := open_run(run)).gallery.advice_if_moved():
         print(f"notice: {advice}", file=sys.stderr)
     serve(opened, port, announce, open_browser=not no_browser)
     if opened.unsaved:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 import htvw_dask
-from htvw_dask.review.session import Review
+from htvw_dask.api.reviewing import Review
 
 Truth = dict[str, set[str]]
 
@@ -61,7 +61,7 @@ def curve(
             for concept in run.concepts if done < n_answers else ():
                 paths = ask(concept, page)
                 run.answer_all(
-                    (run.archive.number(p), concept, concept in truth[p], "asked" if randomly else None)
+                    (run.gallery.number(p), concept, concept in truth[p], "asked" if randomly else None)
                     for p in paths
                 )
 

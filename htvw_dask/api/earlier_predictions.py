@@ -68,7 +68,7 @@ class EarlierPredictions:
         others = [row for row, _, _ in self._seen if row.location not in locations]
         return [*(replace(row, path=row.location) if row.path in paths else row for row in others), *rows]
 
-    def _still_right(self, description: ModelDescription, key: str) -> list[Seen]:
+    def _still_valid(self, description: ModelDescription, key: str) -> list[Seen]:
         """Select the results that nothing outdates, and those whose photos can no longer be read."""
         tags, by_vectors = (
             {row.location: row.tags for row in self._rows},
@@ -89,7 +89,7 @@ class EarlierPredictions:
 
     def keep(self, description: ModelDescription, key: str, run: str) -> Kept:
         """The concepts are the model's, and then those that only photos which are gone still have."""
-        if not (kept := self._still_right(description, key)):
+        if not (kept := self._still_valid(description, key)):
             return Kept(description.concepts, {}, {})
         (paths, old_names, scores), skipped = read_scores(self._out, gaps=True), read_skipped(self._out)
         labels = {path: names for path, names, _ in read_annotations(self._out)}

@@ -45,7 +45,7 @@ def _steps(run: OpenedRun, request: Request, inputs: Inputs, claim: Claim) -> Re
     return (request.only_if_changed and unchanged_result(run)) or learn_and_publish(run, claim)
 
 
-def carry_out(
+def run_request(
     request: Request, scheduler: str | LocalWorkers | None, workers: int | None, journal: Journal
 ) -> Result:
     settings, out = settings_for(request), files.absolute(request.out)

@@ -1,10 +1,79 @@
 """`open_run` and `review`: correct a run by answering questions."""
 
 import os
+from typing import Self
+
+import numpy as np
+import pandas as pd
 
 from htvw_dask.api.updating import ensure_index
-from htvw_dask.review.session import Review
+from htvw_dask.errors import InputError
+from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
+from htvw_dask.publish.exports.labels import labels_of
+from htvw_dask.review.outcome import Outcome
+from htvw_dask.review.session import Session
 from htvw_dask.runtime.storage import files
+
+
+class Review(Session):
+    """An opened run that takes answers. `open_run` makes one, and describes it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Every answer is on disk already. Only `save` writes results."""
+        self._wait_for_copies()
+
+    def ask(self, concept: str, count: int = 5) -> list[str]:
+        """Return the paths of the photos that are most worth an answer now.
+
+        Some teach, and some are finds drawn at random, which measure the precision.
+        """
+        if count < 1:
+            raise InputError(f"count: must be at least 1, got {count}")
+        self.sync()
+        return [self.gallery.rows[row].path for row, _ in self.questions(concept, count)]
+
+    def found(self, concept: str) -> list[str]:
+        """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
+        rows = self._exact(concept).found_rows()
+        return list(self.gallery.rows[rows].paths())
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each concept's probability, by path, after all answers so far. A concept without examples has 0."""
+        self.sync()
+        rows, concepts = np.flatnonzero(self.gallery.is_scored), self.concepts
+        columns = np.reshape([self._exact(name).scores(rows) for name in concepts], (-1, len(rows)))
+        return scores_frame(self.gallery.rows[rows].paths(), concepts, columns.T)
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """What `save` would write into labels.csv."""
+        scores, gallery, concepts = self.scores.to_numpy(), self.gallery, self.concepts
+        numbers, answered = np.flatnonzero(gallery.is_scored), gallery.labels_after(self.answers)
+        rows = gallery.rows.with_labels(answered)[numbers]
+        predicted = np.reshape(
+            [self._exact(name).predicted[numbers] for name in concepts], (-1, len(numbers))
+        )
+        return labels_frame(labels_of(rows, concepts, scores, predicted.T))
+
+    @property
+    def skipped(self) -> pd.DataFrame:
+        rows, reasons = self.gallery.index.listed()
+        return skipped_frame((path, why) for path, why in zip(rows.paths(), reasons, strict=True) if why)
+
+    def precision_range(self, concept: str) -> tuple[float, float]:
+        """Return a 90% range for the share of `found` that is right."""
+        outcome = self._exact(concept)
+        return outcome.summary(outcome.predicted)[1:]
+
+    def _exact(self, concept: str) -> Outcome:
+        self.sync()
+        while (outcome := self.outcome(concept)).is_estimate:
+            self.refine(concept)
+        return outcome
 
 
 def open_run(run: str | os.PathLike[str]) -> Review:

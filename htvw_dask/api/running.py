@@ -70,6 +70,6 @@ def run_steps(
     request: Request, scheduler: str | None, workers: int | None, *, quiet: bool = False
 ) -> "Result":
     with reserve(scheduler, workers, "htvw_dask.publish.step") as reserved:
-        from htvw_dask.api.job import carry_out
+        from htvw_dask.api.job import run_request
 
-        return carry_out(request, reserved, workers, Journal(quiet=quiet))
+        return run_request(request, reserved, workers, Journal(quiet=quiet))

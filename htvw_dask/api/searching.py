@@ -9,7 +9,7 @@ from htvw_dask.api.similarity import Match
 from htvw_dask.api.updating import ensure_index
 from htvw_dask.errors import InputError
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.methods.learning.prompts import count_good
+from htvw_dask.methods.learning.prompts import count_good_matches
 from htvw_dask.review.text_search import Matcher
 from htvw_dask.runtime.storage import files
 
@@ -50,4 +50,4 @@ def search(run: str | os.PathLike[str], text: str, *, top: int = 10) -> Found:
     matches = Matcher(opened, hold=False).to(text)[index.items.of_row[rows]]
     best = np.argsort(-matches, kind="stable")[:top]
     listed = [Match(index.rows[rows[at]].path, float(matches[at])) for at in best]
-    return Found(listed, count_good(matches))
+    return Found(listed, count_good_matches(matches))

@@ -140,7 +140,7 @@ def decoded_or_reason(photo: bytes | Decoded | str, decodings: Iterable[Images])
         return str(error)
 
 
-def _ahead(photos: Iterable[T]) -> Iterator[T]:
+def _prefetched(photos: Iterable[T]) -> Iterator[T]:
     """Fetch several small photos before the first is used."""
     waiting, n_bytes = [], 0
     for photo in photos:
@@ -162,7 +162,7 @@ def describe_photos(
     decodings = decodings_of(images, describers)
 
     # Doing one thing to several photos keeps its code in the processor's cache, which small photos notice.
-    remaining = _ahead(decoded_or_reason(photo, decodings) for photo in _ahead(photos))
+    remaining = _prefetched(decoded_or_reason(photo, decodings) for photo in _prefetched(photos))
     while batch := list(islice(remaining, max((family.photos_a_pass for family, _ in sharing), default=1))):
         sound = [pictures for pictures in batch if not isinstance(pictures, str)]
         results: list[Described] = [{} for _ in sound]

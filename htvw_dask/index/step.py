@@ -8,7 +8,7 @@ from htvw_dask.errors import InputError
 from htvw_dask.index.backbones.network import Network, Networks, offer, pin
 from htvw_dask.index.backbones.tokens import measure
 from htvw_dask.index.catalog.gone import keep_copies, with_gone
-from htvw_dask.index.catalog.pixel_cache import PixelCache, fit_the_budget
+from htvw_dask.index.catalog.pixel_cache import PixelCache, fits_in_budget
 from htvw_dask.index.catalog.renames import follow_changes
 from htvw_dask.index.catalog.stage import Catalog, catalog
 from htvw_dask.index.describers import decodings_of
@@ -83,7 +83,7 @@ def _catalog(
     check_features(settings, networks := _networks(cache, settings))
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
     pixels = PixelCache.of(cache, [settings.images, *decodings_of(settings.images, describers)])
-    to_fill = pixels if fit_the_budget(settings, pixels.folders, len(rows)) else PixelCache()
+    to_fill = pixels if fits_in_budget(settings, pixels.folders, len(rows)) else PixelCache()
     listed = catalog(cache, rows, to_fill, earlier.items if earlier else None)
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]

@@ -14,7 +14,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import graph_and_embed
 from htvw_dask.learn.train.heads import train
 from htvw_dask.learn.train.labels import Training, build_training
-from htvw_dask.learn.train.positive_unlabelled import train_in_archive
+from htvw_dask.learn.train.positive_unlabelled import train_positive_unlabelled
 from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
@@ -85,6 +85,6 @@ def learn(run: OpenedRun) -> Trained:
     views, vocabularies = _views(run, training)
     features, graphs, embedding, matrices = learner_inputs(run, views, (training.sample or training).items)
     with run.journal.stage("train"):
-        method = train_in_archive if training.sample else train
+        method = train_positive_unlabelled if training.sample else train
         heads = method(run, training, list(features), matrices, embedding.candidates)
     return Trained(training, views, vocabularies, features, graphs, embedding, heads)

@@ -168,6 +168,6 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
     run.journal.notice("no concept with an example is left, so no photo has a label")
     with run.journal.stage("annotate"):
         annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
-    report = Report(run.folder, [], None, None, 0, 0, 0, in_archive=True)
+    report = Report(run.folder, [], None, None, 0, 0, 0, positive_unlabelled=True)
     learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
     return _replace(run, claim, annotated, model, report, learned)

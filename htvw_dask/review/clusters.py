@@ -36,8 +36,8 @@ class ShortVectors:
         shape = grid_shape(min(max(round((len(self.points) / 2) ** 0.5), 1), MAX_GROUPS))
         centres = unit_rows(refine(sample, sample[: shape[0] * shape[1]]))
         centres = centres[arrange(centres, shape)] if len(centres) > 2 else centres
-        groups, likeness = np.empty(len(self.points), np.int16), np.empty(len(self.points), np.float32)
+        groups, similarity = np.empty(len(self.points), np.int16), np.empty(len(self.points), np.float32)
         for at in ranges_of(len(self.points), 2**16):
             cosines = times(self.points[at.start : at.stop], centres.T)
-            groups[at.start : at.stop], likeness[at.start : at.stop] = cosines.argmax(1), cosines.max(1)
-        return groups, likeness
+            groups[at.start : at.stop], similarity[at.start : at.stop] = cosines.argmax(1), cosines.max(1)
+        return groups, similarity

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from htvw_dask.learn.doubts import doubtful_labels
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.review.session import Review
+from htvw_dask.review.session import Session
 
 MAX_NEAR = 48
 
@@ -30,36 +30,36 @@ def _falling(keys: Array, wanted: Array) -> Array:
     return rows[np.argsort(-keys[rows], kind="stable")]
 
 
-def _group(review: Review, query: Query) -> Array:
-    archive = review.archive
-    groups, likeness = (of_item[archive.items] for of_item in archive.short_vectors.clusters)
-    return _falling(likeness, archive.is_scored & (groups == query.group))
+def _group(review: Session, query: Query) -> Array:
+    gallery = review.gallery
+    groups, cosines = (of_item[gallery.items] for of_item in gallery.short_vectors.clusters)
+    return _falling(cosines, gallery.is_scored & (groups == query.group))
 
 
-def _like(review: Review, query: Query) -> Array:
-    archive = review.archive
-    items = archive.items[[archive.number(path) for path in query.like or [""]]]
-    return _falling(archive.similarity_to(tuple(items))[archive.items], archive.is_scored)
+def _like(review: Session, query: Query) -> Array:
+    gallery = review.gallery
+    items = gallery.items[[gallery.number(path) for path in query.like or [""]]]
+    return _falling(gallery.similarity_to(tuple(items))[gallery.items], gallery.is_scored)
 
 
-def _search(review: Review, query: Query) -> Array:
-    archive = review.archive
-    return _falling(archive.matcher.to(query.text)[archive.items], archive.is_scored)
+def _search(review: Session, query: Query) -> Array:
+    gallery = review.gallery
+    return _falling(gallery.matcher.to(query.text)[gallery.items], gallery.is_scored)
 
 
-def _nothing(review: Review, _: Query) -> Array:
-    bare, best = review.archive.is_scored.copy(), np.zeros(len(review.archive.rows))
+def _nothing(review: Session, _: Query) -> Array:
+    bare, best = review.gallery.is_scored.copy(), np.zeros(len(review.gallery.rows))
     for outcome in map(review.outcome, review.concepts):
         bare &= ~outcome.predicted & (outcome.labels.known != POSITIVE)
         best = np.maximum(best, np.where(outcome.labels.known == UNKNOWN, outcome.scores(), 0))
     return _falling(best, bare)
 
 
-def _finds(review: Review, query: Query) -> Array:
+def _finds(review: Session, query: Query) -> Array:
     outcome = review.outcome(query.concept)
     positive = outcome.labels.known == POSITIVE
     sources = {
-        "": (positive & review.archive.is_scored) | outcome.predicted,
+        "": (positive & review.gallery.is_scored) | outcome.predicted,
         "given": positive & ~outcome.labels.judged,
         "answered": positive & outcome.labels.judged,
         "predicted": outcome.predicted,
@@ -68,34 +68,34 @@ def _finds(review: Review, query: Query) -> Array:
     return _falling(outcome.values, sources[query.source])
 
 
-def _doubtful(review: Review, query: Query) -> Array:
-    archive, numbers = review.archive, np.flatnonzero(review.archive.is_scored)
+def _doubtful(review: Session, query: Query) -> Array:
+    gallery, numbers = review.gallery, np.flatnonzero(review.gallery.is_scored)
     outcomes = {name: outcome for name in review.concepts if (outcome := review.outcome(name)).finds}
-    rows, concepts = archive.rows.with_labels(archive.labels_after(review.answers))[numbers], list(outcomes)
+    rows, concepts = gallery.rows.with_labels(gallery.labels_after(review.answers))[numbers], list(outcomes)
 
     def values_of(some: Array) -> Array:
         return np.column_stack([outcome.values[numbers[some]] for outcome in outcomes.values()])
 
-    doubts = doubtful_labels(rows, concepts, archive.run.settings.labels.missing, values_of)
+    doubts = doubtful_labels(rows, concepts, gallery.run.settings.labels.missing, values_of)
     return numbers[
         [doubt.row for doubt in doubts if concepts[doubt.concept] == review.spelled(query.concept)]
     ]
 
 
-def _crossing(review: Review, query: Query) -> Array:
+def _crossing(review: Session, query: Query) -> Array:
     outcome = review.outcome(query.concept)
     crossing = outcome.predicted != outcome.predicted_from(query.threshold)
     return _falling(-abs(outcome.scores() - query.threshold), crossing)
 
 
-def _near(review: Review, query: Query) -> Array:
+def _near(review: Session, query: Query) -> Array:
     outcome = review.outcome(query.concept)
     ranked, n_found = _falling(outcome.values, outcome.labels.is_open), int(outcome.predicted.sum())
     return ranked[max(n_found - MAX_NEAR // 2, 0) : n_found + MAX_NEAR // 2]
 
 
-_VIEWS: dict[str, Callable[[Review, Query], Array]] = {
-    "all": lambda review, _: np.flatnonzero(review.archive.is_scored),
+_VIEWS: dict[str, Callable[[Session, Query], Array]] = {
+    "all": lambda review, _: np.flatnonzero(review.gallery.is_scored),
     "group": _group,
     "like": _like,
     "search": _search,
@@ -107,8 +107,8 @@ _VIEWS: dict[str, Callable[[Review, Query], Array]] = {
 }
 
 
-def listed(review: Review, query: Query) -> Array:
+def listed(review: Session, query: Query) -> Array:
     rows = _VIEWS[query.view](review, query)
     if query.folder.strip("/ "):
-        rows = rows[review.archive.in_folder(query.folder.strip())[rows]]
+        rows = rows[review.gallery.in_folder(query.folder.strip())[rows]]
     return rows[::-1] if query.order else rows

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.finds import ASKED, Finds
+from htvw_dask.methods.learning.precision import ASKED, PrecisionPosterior
 from htvw_dask.methods.learning.questions import choose_questions, is_settled
 from htvw_dask.sources.answers.log import Origin
 
@@ -42,7 +42,7 @@ class Outcome:
     labels: Labels
     values: Array
     #: None for a concept without examples.
-    finds: Finds | None = None
+    finds: PrecisionPosterior | None = None
     to_scores: Callable[[Array], Array] = expit
     threshold: float = 1.0
     #: The rows that get the concept, where the threshold alone does not decide that.

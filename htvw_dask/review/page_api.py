@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field, validate_call
 from htvw_dask.errors import InputError
 from htvw_dask.index.features.prompts import learns_from_words
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
-from htvw_dask.methods.learning.prompts import count_good
+from htvw_dask.methods.learning.prompts import count_good_matches
 from htvw_dask.publish.report.grades import grade
 from htvw_dask.redaction import redact
+from htvw_dask.review.concept_names import BY_ID
 from htvw_dask.review.listings import Query, listed
 from htvw_dask.review.outcome import Outcome
-from htvw_dask.review.recording import BY_ID
-from htvw_dask.review.session import Review
+from htvw_dask.review.session import Session
 from htvw_dask.sources.answers.log import Origin
 from htvw_dask.sources.rows import fold
 
@@ -48,13 +48,13 @@ class Answered(BaseModel):
 
 
 class PageApi:
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: Session) -> None:
         self._review = review
         #: Lists keep their order while they are scrolled through, although answers change the scores.
         self._listings: dict[str, tuple[object, Array]] = {}
 
     def _tile(self, row: int, outcome: Outcome | None = None) -> Json:
-        tile: Json = {"path": self._review.archive.rows[row].path, "digest": self._review.archive.digest(row)}
+        tile: Json = {"path": self._review.gallery.rows[row].path, "digest": self._review.gallery.digest(row)}
         if outcome:
             tile["state"] = _STATES.get((int(outcome.labels.known[row]), bool(outcome.labels.judged[row])))
             tile["score"] = float(outcome.scores(row)) if outcome.finds else None
@@ -62,10 +62,10 @@ class PageApi:
 
     def _row(self, photo: Shown) -> int:
         """A job may have moved the photo since the page showed it, or put another in its place."""
-        archive = self._review.archive
-        if not (rows := archive.rows_with(photo.digest)):
+        gallery = self._review.gallery
+        if not (rows := gallery.rows_with(photo.digest)):
             raise InputError(f"{photo.path!r} has left the run since the page showed it")
-        return next((row for row in rows if archive.rows[row].path == photo.path), rows[0])
+        return next((row for row in rows if gallery.rows[row].path == photo.path), rows[0])
 
     def _concept(self, name: str) -> Json:
         names = {"name": name, "handle": BY_ID + self._review.answers.id_of(name)}
@@ -89,7 +89,7 @@ class PageApi:
     @validate_call
     def state(self, concept: str | None = None, catch_up: bool = False) -> Json:
         """Describe the run, after learning one `concept`, or with `catch_up` after a little work on all."""
-        review, archive = self._review, self._review.archive
+        review, gallery = self._review, self._review.gallery
         try:
             concept = concept and review.spelled(concept)
         except InputError:  # the page will see that it is gone
@@ -99,12 +99,12 @@ class PageApi:
         elif concept:
             review.outcome(concept)
         return {
-            "name": "/".join(archive.run.index.collection.split("/")[-2:]),
-            "n_photos": int(archive.is_scored.sum()),
-            "n_skipped": int(archive.is_skipped.sum()),
-            "advice": archive.advice_if_moved(),
-            "has_cuts": not archive.run.settings.labels.exclusive,
-            "reads_words": learns_from_words(archive.run.settings),
+            "name": "/".join(gallery.run.index.collection.split("/")[-2:]),
+            "n_photos": int(gallery.is_scored.sum()),
+            "n_skipped": int(gallery.is_skipped.sum()),
+            "advice": gallery.advice_if_moved(),
+            "has_cuts": not gallery.run.settings.labels.exclusive,
+            "reads_words": learns_from_words(gallery.run.settings),
             "unsaved": review.unsaved,
             "concepts": [self._concept(name) for name in sorted(review.concepts, key=fold)],
         }
@@ -154,9 +154,9 @@ class PageApi:
     def photos(self, listing: str = "", offset: Offset = 0, **fields: Any) -> Json:
         review, query = self._review, Query(**fields)
         index, rows = self._listings.pop(listing, (None, np.empty(0)))
-        if index is not review.archive:
+        if index is not review.gallery:
             listing, rows = uuid.uuid4().hex, listed(review, query)
-        self._listings = dict([*self._listings.items(), (listing, (review.archive, rows))][-N_LISTINGS:])
+        self._listings = dict([*self._listings.items(), (listing, (review.gallery, rows))][-N_LISTINGS:])
         outcome = review.outcome(query.concept) if query.concept else None
         tiles = [self._tile(row, outcome) for row in rows[offset : offset + PHOTOS_AT_ONCE].tolist()]
         return {"listing": listing, "total": len(rows), "photos": tiles}
@@ -165,7 +165,7 @@ class PageApi:
     def photo(self, photo: Shown) -> Json:
         """Describe one photo, with its labels first and then the other concepts by falling score."""
         review, concepts = self._review, []
-        row = review.archive.rows[number := self._row(photo)]
+        row = review.gallery.rows[number := self._row(photo)]
         for name in review.concepts:
             tile = self._tile(number, outcome := review.outcome(name))
             source = (
@@ -173,7 +173,7 @@ class PageApi:
                 if outcome.predicted[number]
                 else {"given": "given", "yes": "answered"}.get(tile["state"])
             )
-            answer = review.archive.answers_for(number, review.answers).get(name)
+            answer = review.gallery.answers_for(number, review.answers).get(name)
             concepts.append(
                 {"name": name, "score": tile["score"], "source": source, "answer": answer and answer.value}
             )
@@ -188,29 +188,29 @@ class PageApi:
 
     @validate_call
     def search(self, text: str) -> Json:
-        archive = self._review.archive
-        return {"n_good": count_good(archive.matcher.to(text)[archive.items[archive.is_scored]])}
+        gallery = self._review.gallery
+        return {"n_good": count_good_matches(gallery.matcher.to(text)[gallery.items[gallery.is_scored]])}
 
     @validate_call
     def groups(self) -> Json:
-        archive, cards = self._review.archive, []
-        groups, likeness = (of_item[archive.items] for of_item in archive.short_vectors.clusters)
-        for group in np.unique(groups[archive.is_scored]).tolist():
-            rows = np.flatnonzero(archive.is_scored & (groups == group))
-            typical = rows[np.argsort(-likeness[rows])][:: max(len(rows) // 8, 1)][:4]
+        gallery, cards = self._review.gallery, []
+        groups, cosines = (of_item[gallery.items] for of_item in gallery.short_vectors.clusters)
+        for group in np.unique(groups[gallery.is_scored]).tolist():
+            rows = np.flatnonzero(gallery.is_scored & (groups == group))
+            typical = rows[np.argsort(-cosines[rows])][:: max(len(rows) // 8, 1)][:4]
             cards.append({"group": group, "count": len(rows), "photos": list(map(self._tile, typical))})
         return {"groups": cards}
 
     @validate_call
     def folders(self, start: str) -> Json:
-        return {"folders": self._review.archive.folders_like(start)}
+        return {"folders": self._review.gallery.folders_like(start)}
 
     @validate_call
     def skipped(self, offset: Offset) -> Json:
-        archive = self._review.archive
-        rows, reasons = np.flatnonzero(archive.is_skipped), archive.run.index.items.reasons
+        gallery = self._review.gallery
+        rows, reasons = np.flatnonzero(gallery.is_skipped), gallery.run.index.items.reasons
         shown = rows[offset : offset + PHOTOS_AT_ONCE].tolist()
-        return {"total": len(rows), "photos": [(archive.rows[row].path, reasons[row]) for row in shown]}
+        return {"total": len(rows), "photos": [(gallery.rows[row].path, reasons[row]) for row in shown]}
 
     @validate_call
     def save(self) -> Json:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.index.features.user_vectors import reads_photos
-from htvw_dask.review.session import Review
+from htvw_dask.review.session import Session
 from htvw_dask.sources.images.decoding import decode
 from htvw_dask.sources.images.photos import is_photo_of, read_photo, stamp
 
@@ -18,7 +18,7 @@ N_DECODERS, N_KEPT = 2, 4000
 
 
 class Pictures:
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: Session) -> None:
         self._review, self._decoders = review, Semaphore(N_DECODERS)
         self._small = lru_cache(N_KEPT)(lambda digest: self._make(digest, SIZES["small"]))
 
@@ -27,10 +27,10 @@ class Pictures:
         return self._small(digest) if size == "small" else self._make(digest, SIZES[size])
 
     def _make(self, digest: str, size: int) -> bytes:
-        archive = self._review.archive
-        if not (rows := archive.rows_with(digest)):
+        gallery = self._review.gallery
+        if not (rows := gallery.rows_with(digest)):
             raise PhotoError("the run has no such photo")
-        photo, settings, is_gone = archive.file(rows[0]), archive.run.settings, archive.rows.is_gone[rows[0]]
+        photo, settings, is_gone = gallery.file(rows[0]), gallery.run.settings, gallery.rows.is_gone[rows[0]]
         if not photo.location:
             raise PhotoError("the photo has left the collection")
         with self._decoders:

@@ -1,4 +1,4 @@
-"""Learn one concept at a time from the sample of the archive, with the job's own functions, in memory.
+"""Learn one concept at a time in memory, from the job's sample and with the job's own functions.
 
 The sample's system is factorised once, and an answer only changes it by a low rank. The items beyond the
 sample need a product with all their vectors. Where that would keep a person waiting, their values are first
@@ -21,11 +21,11 @@ from htvw_dask.learn.train.sample import hinted_items, sample_rows
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array, Rows
 from htvw_dask.methods.learning.heads import same_photos
 from htvw_dask.methods.learning.inputs import InMemory, Inputs, Vectors, whole
-from htvw_dask.methods.learning.positive_unlabelled import Clues, ConceptFit, ridges_for
+from htvw_dask.methods.learning.positive_unlabelled import ConceptFit, SideInformation, ridges_for
 from htvw_dask.methods.learning.positive_unlabelled_fits import Sample, sketch
 from htvw_dask.methods.simd.half import from_half
+from htvw_dask.review.gallery import Gallery
 from htvw_dask.review.held import TermRows, times
-from htvw_dask.review.photos import Archive
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
 
@@ -90,8 +90,8 @@ class _Head:
 
 
 class QuickLearner:
-    def __init__(self, archive: Archive) -> None:
-        self._archive, run = archive, archive.run
+    def __init__(self, gallery: Gallery) -> None:
+        self._gallery, run = gallery, gallery.run
         self._sample = sample = sample_rows(run)
         views = {name: [matrix] for name, matrix in run.index.matrices.items()}
         features, _, embedding, matrices = learner_inputs(run, views, sample.items)
@@ -119,14 +119,14 @@ class QuickLearner:
     @cached_property
     def _regression(self) -> Array:
         """Give the matrix that turns the sample's values into weights on the short vectors."""
-        points = from_half(self._archive.short_vectors.points[self._sample.items])
+        points = from_half(self._gallery.short_vectors.points[self._sample.items])
         points -= points.mean(axis=0)
         scatter = points.T @ points
         scatter[np.diag_indices(len(scatter))] += scatter.trace() / len(scatter) / 100
         return linalg.solve(scatter, points.T, assume_a="pos")
 
     def _guess(self, values: Array) -> Array:
-        guessed = times(self._archive.short_vectors.points, self._regression @ values)
+        guessed = times(self._gallery.short_vectors.points, self._regression @ values)
         inside = guessed[self._sample.items]
         return values.mean() + (guessed[self._beyond] - inside.mean()) * values.std() / (inside.std() or 1)
 
@@ -161,14 +161,14 @@ class QuickLearner:
         sample, places = self._sample, np.flatnonzero(labels[self._beyond] != UNKNOWN)
         fitted = np.append(sample.items, self._beyond[places])
         hinted, labels = (
-            hinted_items(self._archive.run.settings, self._archive.run.index, sample.items, [concept])[:, 0],
+            hinted_items(self._gallery.run.settings, self._gallery.run.index, sample.items, [concept])[:, 0],
             labels[fitted],
         )
-        matches, clues = np.zeros(self._n_items, np.float32), Clues(hinted)
+        matches, side = np.zeros(self._n_items, np.float32), SideInformation(hinted)
         if learns_from_words(settings):
-            matches = self._archive.matcher.to(text_of(settings, concept))
-            clues = Clues(hinted, matches[fitted], bool(described_among(settings, [concept])))
-        fits = [head.sample.fit(labels, sample.folds, clues, head.cross(places)) for head, _ in self._heads]
+            matches = self._gallery.matcher.to(text_of(settings, concept))
+            side = SideInformation(hinted, matches[fitted], bool(described_among(settings, [concept])))
+        fits = [head.sample.fit(labels, sample.folds, side, head.cross(places)) for head, _ in self._heads]
         if not self._waits:
             learned = (fit.held_out[: len(sample.items)] - fit.share * matches[sample.items] for fit in fits)
             guesses = [self._guess(values.astype(np.float32)) for values in learned]

@@ -8,7 +8,8 @@ from htvw_dask.errors import InputError
 from htvw_dask.index.catalog.gone import make_copies, worth_copying
 from htvw_dask.index.features.prompts import checked_words, require_words
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.review.photos import Archive
+from htvw_dask.review.concept_names import ConceptNames, checked_name
+from htvw_dask.review.gallery import Gallery
 from htvw_dask.runtime.cache import latest
 from htvw_dask.sources.answers.log import (
     Answer,
@@ -22,17 +23,7 @@ from htvw_dask.sources.answers.log import (
     Undo,
 )
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import fold, names_in
-
-MAX_NAME = 200
-#: No name holds this. Before a concept's id, it stands for that concept, whatever that is called by now.
-BY_ID = "|"
-
-
-def _new_name(name: str) -> str:
-    if not isinstance(name, str) or len(names := names_in(name)) != 1 or len(name) > MAX_NAME:
-        raise InputError(f"a concept's name has 1 to {MAX_NAME} characters, without ; or |, got {name!r}")
-    return min(names)
+from htvw_dask.sources.rows import fold
 
 
 class Recorder:
@@ -42,80 +33,61 @@ class Recorder:
         #: How each open question was chosen, by its photo's digest and its concept's id.
         self._origins: dict[tuple[str, str], Origin] = {}
         self._copier = ThreadPoolExecutor(1)
+        self._names = ConceptNames()
         self.sync()
-        #: The ids by folded name, as the caller last saw them. Another program may have renamed them since.
-        self._seen = self._ids()
+        self._names.show()
 
     def sync(self) -> None:
         """Take in what other programs have done in the folder: new answers, or a new index."""
         note, has_news = latest(self.folder, "index"), self._log.refresh()
         if note != self._index_note or not note:
-            self.archive = Archive(OpenedRun.from_store(self.folder))
+            self.gallery = Gallery(OpenedRun.from_store(self.folder))
             self._index_note, has_news = note, True
         if has_news:
-            self._replay()
+            self._replay(by_caller=False)
 
-    def _replay(self) -> None:
+    def _replay(self, *, by_caller: bool) -> None:
         self.answers = Answers.replay(self._log)
-        given = filter(None, map(self.answers.name_now, self.archive.given_concepts))
-        self._names = {fold(name): name for name in (*given, *self.answers.own_names)}
-
-    def _ids(self) -> dict[str, str]:
-        return {key: self.answers.id_of(name) for key, name in self._names.items()}
+        self._names.update(self.answers, self.gallery.given_concepts, by_caller=by_caller)
 
     def _record(self, changes: Sequence[Change]) -> str:
-        before, action = self._ids(), self._log.append(changes)
-        self._replay()
-        after = self._ids()
-        self._seen = {key: known for key, known in self._seen.items() if before.get(key) == after.get(key)}
-        self._seen |= after.items() - before.items()
+        action = self._log.append(changes)
+        self._replay(by_caller=True)
         return action
 
     @property
     def concepts(self) -> list[str]:
         """The concepts' names, sorted."""
-        self._seen = self._ids()
-        return sorted(self._names.values())
-
-    def _existing(self, concept: str) -> str | None:
-        """Follow a renaming that the caller has missed. None for a name that is new to them too."""
-        if not isinstance(concept, str):
-            return None
-        known = concept.removeprefix(BY_ID) if concept.startswith(BY_ID) else self._seen.get(fold(concept))
-        if known is None:
-            return self._names.get(fold(concept))
-        if name := self._names.get(fold(self.answers.name_of(known) or "")):
-            return name
-        raise InputError(f"the concept {known.partition(BY_ID)[0]!r} has been removed meanwhile")
+        return self._names.show()
 
     def spelled(self, concept: str) -> str:
         """Return an existing concept's name as the run spells it now."""
-        if (name := self._existing(concept)) is None:
+        if (name := self._names.resolve(concept)) is None:
             raise InputError(f"the run has no concept {concept!r}")
         return name
 
     def _sources(self, name: str) -> list[str]:
         """List the names in the collection and the settings that stand for a concept."""
         concept = self.answers.concepts.get(fold(name))
-        named = (fold(each) for each in self.archive.source_names if self.answers.name_now(each) == name)
+        named = (fold(each) for each in self.gallery.source_names if self.answers.name_now(each) == name)
         return sorted({*named, *(concept.sources if concept else ())})
 
     def _adding(self, name: str) -> Rename:
-        if fold(name := _new_name(name)) in self._names:
+        if self._names.holder(name := checked_name(name)):
             raise InputError(f"there is a concept {name!r} already")
         return Rename(id=self.answers.id_to_add(name), concept=None, to=name)
 
     def _answer(
         self, row: int, name: str, concept_id: str, value: bool | None, origin: Origin | None
     ) -> Answer:
-        archive = self.archive
-        earlier, digest = archive.answers_for(row, self.answers).get(name), archive.digest(row)
+        gallery = self.gallery
+        earlier, digest = gallery.answers_for(row, self.answers).get(name), gallery.digest(row)
         return Answer(
             id=concept_id,
             concept=name,
             photo=digest,
-            picture=archive.picture(row),
-            path=earlier.path if earlier and archive.rows.is_gone[row] else archive.rows[row].path,
+            picture=gallery.picture(row),
+            path=earlier.path if earlier and gallery.rows.is_gone[row] else gallery.rows[row].path,
             value=value,
             origin=origin
             or (earlier.origin if earlier else self._origins.get((digest, concept_id), "chosen")),
@@ -128,7 +100,7 @@ class Recorder:
         The answer is on disk when this returns.
         """
         self.sync()
-        self.answer_all([(self.archive.number(path), concept, value, None)])
+        self.answer_all([(self.gallery.number(path), concept, value, None)])
         self._wait_for_copies()
 
     def _wait_for_copies(self) -> None:
@@ -137,19 +109,19 @@ class Recorder:
     def answer_all(self, answers: Iterable[tuple[int, str, bool | None, Origin | None]]) -> str:
         """Record rows' answers as one action, and return its name. The default origin is the question's."""
         added: dict[str, Rename] = {}
-        changes, rows, settings = [], [], self.archive.run.settings
+        changes, rows, settings = [], [], self.gallery.run.settings
         for row, concept, value, origin in answers:
             if value not in (True, False, None):
                 raise InputError(f"an answer is True, False or None, got {value!r}")
-            if name := self._existing(concept):
+            if name := self._names.resolve(concept):
                 concept_id = self.answers.id_of(name)
             elif value is None:
                 continue
             else:
-                concept_id = added.setdefault(fold(name := _new_name(concept)), self._adding(name)).id
+                concept_id = added.setdefault(fold(name := checked_name(concept)), self._adding(name)).id
             if value and settings.labels.exclusive:
                 rivals = (
-                    of for of, said in self.archive.answers_for(row, self.answers).items() if said.value
+                    of for of, said in self.gallery.answers_for(row, self.answers).items() if said.value
                 )
                 changes += [self._answer(row, of, self.answers.id_of(of), False, None) for of in rivals]
             changes.append(
@@ -157,7 +129,7 @@ class Recorder:
             )
             rows += [row] if value is not None else []
         action = self._record([*added.values(), *changes])
-        photos = worth_copying(self.archive, rows)
+        photos = worth_copying(self.gallery, rows)
         self._copier.submit(make_copies, photos, self.folder, settings.images.max_megapixels)
         return action
 
@@ -170,7 +142,7 @@ class Recorder:
         self.sync()
         changes: list[Change] = [adding := self._adding(name)]
         if description is not None:
-            require_words(self.archive.run.settings, "a description")
+            require_words(self.gallery.run.settings, "a description")
             changes.append(Describe(id=adding.id, concept=adding.to, description=checked_words(description)))
         return self._record(changes)
 
@@ -181,8 +153,8 @@ class Recorder:
 
     def rename_concept(self, concept: str, name: str) -> str:
         self.sync()
-        concept, name = self.spelled(concept), _new_name(name)
-        if self._names.get(fold(name), concept) != concept:
+        concept, name = self.spelled(concept), checked_name(name)
+        if self._names.holder(name) not in (None, concept):
             raise InputError(f"there is a concept {name!r} already; if the two are one, merge them")
         return self._record([self._renaming(concept, name)])
 
@@ -198,9 +170,9 @@ class Recorder:
         ids = {name: self.answers.id_of(name) for name in (concept, into)}
         overruled = [
             self._answer(number, name, ids[name], None, None)
-            for number, row in self.archive.labels_after(self.answers).items()
+            for number, row in self.gallery.labels_after(self.answers).items()
             for name in ids.keys() & row.negatives
-            if ids.keys() & row.positives and name in self.archive.answers_for(number, self.answers)
+            if ids.keys() & row.positives and name in self.gallery.answers_for(number, self.answers)
         ]
         merge = Merge(id=ids[concept], concept=concept, into=ids[into], sources=self._sources(concept))
         return self._record([*overruled, merge])
@@ -210,7 +182,7 @@ class Recorder:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"threshold: must lie between 0 and 1, got {threshold}")
         self.sync()
-        if self.archive.run.settings.labels.exclusive:
+        if self.gallery.run.settings.labels.exclusive:
             raise InputError("labels.exclusive gives each photo its top concept, with no threshold")
         concept = self.spelled(concept)
         return self._record([Cut(id=self.answers.id_of(concept), concept=concept, threshold=threshold)])

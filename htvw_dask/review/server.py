@@ -16,7 +16,7 @@ from htvw_dask.errors import HtvwError, InputError, PhotoError
 from htvw_dask.redaction import redact
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import SIZES, Pictures
-from htvw_dask.review.session import Review
+from htvw_dask.review.session import Session
 
 LOOPBACK = "127.0.0.1"
 #: With any port, since an SSH tunnel may have another.
@@ -32,7 +32,7 @@ _HEADERS = {
 }
 
 
-def make_app(review: Review, secret: str, tickets: set[str]) -> Flask:
+def make_app(review: Session, secret: str, tickets: set[str]) -> Flask:
     """Each of the `tickets` leads to the page once."""
     app, pictures, one_at_a_time = Flask(__name__, static_folder=None), Pictures(review), Lock()
     api = PageApi(review)
@@ -88,7 +88,7 @@ def make_app(review: Review, secret: str, tickets: set[str]) -> Flask:
     return app
 
 
-def serve(review: Review, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
+def serve(review: Session, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
     """Serve until Ctrl-C. Port 0 takes any free one.
 
     Other accounts can read a browser's command line, so the browser is given a ticket, not the secret.

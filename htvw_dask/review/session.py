@@ -1,19 +1,16 @@
-"""A review of one run: what the page does, without the page."""
+"""A review of one run, as both the page and `open_run` use it."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 
-from htvw_dask.errors import DamagedError, InputError
+from htvw_dask.errors import DamagedError
 from htvw_dask.index.repair import repairing
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
 from htvw_dask.methods.arrays import UNKNOWN
-from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
-from htvw_dask.publish.exports.labels import labels_of
 from htvw_dask.publish.result import Result
 from htvw_dask.publish.step import learn_and_publish
 from htvw_dask.review.learning import Learning
@@ -30,22 +27,15 @@ from htvw_dask.sources.answers.replay import Answers
 T = TypeVar("T")
 
 
-class Review(Recorder):
-    """An opened run that takes answers. `open_run` makes one, and describes it."""
+class Session(Recorder):
+    """Keeps each concept's outcome up to date with what is recorded, and saves it."""
 
     _learning_now: Learning | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Every answer is on disk already. Only `save` writes results."""
-        self._wait_for_copies()
-
     @property
     def _learning(self) -> Learning:
-        if self._learning_now is None or self._learning_now.archive is not self.archive:
-            self._learning_now = Learning(self.archive)
+        if self._learning_now is None or self._learning_now.gallery is not self.gallery:
+            self._learning_now = Learning(self.gallery)
         return self._learning_now
 
     def _learned(self, step: Callable[[Learning, Answers, str], T], concept: str) -> T:
@@ -69,66 +59,16 @@ class Review(Recorder):
 
     def questions(self, concept: str, count: int, passed: Iterable[str] = ()) -> list[tuple[int, Origin]]:
         """Choose rows to ask about, but for the `passed` digests, and say how each was chosen."""
-        outcome, archive = self.outcome(concept), self.archive
-        closed = np.zeros(len(archive.run.index.items), bool)
-        closed[archive.items[outcome.labels.known != UNKNOWN]] = True
-        closed[archive.items[[row for digest in passed for row in archive.rows_with(digest)]]] = True
-        closed[archive.items[archive.is_usable & ~archive.is_scored]] = True
-        chosen = outcome.questions(archive.distinct, closed[archive.items[archive.distinct]], count)
+        outcome, gallery = self.outcome(concept), self.gallery
+        closed = np.zeros(len(gallery.run.index.items), bool)
+        closed[gallery.items[outcome.labels.known != UNKNOWN]] = True
+        closed[gallery.items[[row for digest in passed for row in gallery.rows_with(digest)]]] = True
+        closed[gallery.items[gallery.is_usable & ~gallery.is_scored]] = True
+        chosen = outcome.questions(gallery.distinct, closed[gallery.items[gallery.distinct]], count)
         concept_id = self.answers.id_of(self.spelled(concept))
-        self._origins |= {(archive.digest(row), concept_id): origin for row, origin in chosen}
+        self._origins |= {(gallery.digest(row), concept_id): origin for row, origin in chosen}
         self._learning.expect(self.answers, [row for row, _ in chosen])
         return chosen
-
-    def ask(self, concept: str, count: int = 5) -> list[str]:
-        """Return the paths of the photos that are most worth an answer now.
-
-        Some teach, and some are finds drawn at random, which measure the precision.
-        """
-        if count < 1:
-            raise InputError(f"count: must be at least 1, got {count}")
-        self.sync()
-        return [self.archive.rows[row].path for row, _ in self.questions(concept, count)]
-
-    def found(self, concept: str) -> list[str]:
-        """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
-        rows = self._exact(concept).found_rows()
-        return list(self.archive.rows[rows].paths())
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """Each concept's probability, by path, after all answers so far. A concept without examples has 0."""
-        self.sync()
-        rows, concepts = np.flatnonzero(self.archive.is_scored), self.concepts
-        columns = np.reshape([self._exact(name).scores(rows) for name in concepts], (-1, len(rows)))
-        return scores_frame(self.archive.rows[rows].paths(), concepts, columns.T)
-
-    @property
-    def labels(self) -> pd.DataFrame:
-        """What `save` would write into labels.csv."""
-        scores, archive, concepts = self.scores.to_numpy(), self.archive, self.concepts
-        numbers, answered = np.flatnonzero(archive.is_scored), archive.labels_after(self.answers)
-        rows = archive.rows.with_labels(answered)[numbers]
-        predicted = np.reshape(
-            [self._exact(name).predicted[numbers] for name in concepts], (-1, len(numbers))
-        )
-        return labels_frame(labels_of(rows, concepts, scores, predicted.T))
-
-    @property
-    def skipped(self) -> pd.DataFrame:
-        rows, reasons = self.archive.index.listed()
-        return skipped_frame((path, why) for path, why in zip(rows.paths(), reasons, strict=True) if why)
-
-    def precision_range(self, concept: str) -> tuple[float, float]:
-        """Return a 90% range for the share of `found` that is right."""
-        outcome = self._exact(concept)
-        return outcome.summary(outcome.predicted)[1:]
-
-    def _exact(self, concept: str) -> Outcome:
-        self.sync()
-        while (outcome := self.outcome(concept)).is_estimate:
-            self.refine(concept)
-        return outcome
 
     @property
     def unsaved(self) -> bool:
@@ -147,7 +87,7 @@ class Review(Recorder):
         journal = Journal(quiet=True)
         with claimed(self.folder, journal.notice) as claim:
             self.sync()
-            run = OpenedRun.of(self.folder, self.archive.run.settings, Runner(journal))
-            run.cache.used, run.index = self._indexed, self.archive.run.index
+            run = OpenedRun.of(self.folder, self.gallery.run.settings, Runner(journal))
+            run.cache.used, run.index = self._indexed, self.gallery.run.index
             run = with_answers(run, self.answers)
             return repairing(run.cache, claim, lambda: learn_and_publish(run, claim))

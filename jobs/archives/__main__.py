@@ -3,7 +3,7 @@
     python -m jobs.archives RUN [RUN ...] [--archives N] [--answers N] [--seed N] [--words] [--fit]
 
 Each RUN is an index of a table whose photos are all labelled. Its test split is not used.
-With --fit, the constants of the prior in learning/finds.py are fitted and printed instead.
+With --fit, the constants of the prior in learning/precision.py are fitted and printed instead.
 """
 
 import argparse

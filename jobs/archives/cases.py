@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.finds import GIVEN, Finds
-from htvw_dask.methods.learning.positive_unlabelled import Clues, fit_concept, ridges_for
+from htvw_dask.methods.learning.positive_unlabelled import SideInformation, fit_concept, ridges_for
+from htvw_dask.methods.learning.precision import GIVEN, PrecisionPosterior
 from htvw_dask.methods.learning.questions import choose_questions
 from htvw_dask.methods.solvers.ridge import RidgeSystem
 from htvw_dask.methods.statistics.calibration import thresholds_for
@@ -29,8 +29,8 @@ class Case:
     described: bool = False
 
     @property
-    def finds(self) -> Finds:
-        return Finds(self.values, self.labels, self.origins, described=self.described)
+    def finds(self) -> PrecisionPosterior:
+        return PrecisionPosterior(self.values, self.labels, self.origins, described=self.described)
 
 
 def learned(
@@ -45,13 +45,13 @@ def learned(
     kept = (archive.labels == UNKNOWN).all(axis=1) | (not described)
     system = RidgeSystem.from_kernel(kernel[np.ix_(kept, kept)], ridges_for(given := archive.labels[kept]))
     for c, (labels, truth) in enumerate(zip(given.T.copy(), archive.truth[kept].T, strict=True)):
-        clues = Clues(None, None if matches is None else matches[kept, c], described)
-        values = fit_concept(system, labels, None, clues).held_out
+        side = SideInformation(None, None if matches is None else matches[kept, c], described)
+        values = fit_concept(system, labels, None, side).held_out
         case = Case(values, labels, np.full(len(labels), GIVEN), truth, described)
         for _ in range(n_answers // PAGE):
             rows, origins = choose_questions(case.finds, case.values, labels, PAGE)
             labels[rows], case.origins[rows] = truth[rows], origins
-            case = replace(case, values=fit_concept(system, labels, None, clues).held_out)
+            case = replace(case, values=fit_concept(system, labels, None, side).held_out)
         yield case
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from htvw_dask.index.graph import project
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.train.prompts import read_words, store_words
+from htvw_dask.learn.train.prompts import read_prompts, store_prompts
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
 from htvw_dask.methods.graph.neighbours import nearest
@@ -58,7 +58,7 @@ def read_collection(folder: str) -> Collection:
             (graph,) = project(run.cache, run.settings, [matrix := run.index.matrices[name]])
             vectors, points = (each.take(np.arange(len(rows))) for each in (matrix, graph.points))
             features.append(Feature(recipe.weight, vectors @ vectors.T, points))
-    words, matches = read_words(store_words(run, concepts := concepts_of(rows))), None
+    words, matches = read_prompts(store_prompts(run, concepts := concepts_of(rows))), None
     if words:
         matches = run.index.matrices[words.feature].take(np.arange(len(rows))) @ words.directions
     return Collection(features, run.settings, label_matrix(rows, concepts, "negative") == POSITIVE, matches)

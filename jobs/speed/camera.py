@@ -55,20 +55,20 @@ def make_files(data: Path, folder: Path, n_photos: int) -> Path:
     return collection
 
 
-def _decoding_seconds(file: Path, version: int = 2) -> float:
+def _decoding_seconds(file: Path) -> float:
     start = time.process_time()
-    decode(file.read_bytes(), size=256, version=version)
+    decode(file.read_bytes(), size=256)
     return time.process_time() - start
 
 
 def real_files(data: Path) -> None:
     for file in sorted(data.glob("camera/[hjr]*/*.[dhHj]*")):
-        ours, before = (min(_decoding_seconds(file, version) for _ in range(3)) for version in (2, 1))
+        ours = min(_decoding_seconds(file) for _ in range(3))
         start = time.process_time()
         if file.suffix != ".dng":
             open_picture(io.BytesIO(file.read_bytes())).load()
         whole = time.process_time() - start
-        print(f"{file.name}: {1000 * ours:.0f} ms; version 1 {1000 * before:.0f}, whole {1000 * whole:.0f}")
+        print(f"{file.name}: {1000 * ours:.0f} ms, and whole {1000 * whole:.0f}")
 
 
 def whole_commands(collection: Path) -> None:

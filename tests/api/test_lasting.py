@@ -32,7 +32,7 @@ def sources(concept, folder="mine"):
 
 def said(concept):
     """Give a concept's answers, by the paths that their photos have now."""
-    rows = htvw_dask.open_run("mine").archive.labels_after(htvw_dask.open_run("mine").answers).values()
+    rows = htvw_dask.open_run("mine").gallery.labels_after(htvw_dask.open_run("mine").answers).values()
     return {row.path: concept in row.positives for row in rows if concept.casefold() in row.judged}
 
 

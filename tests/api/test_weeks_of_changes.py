@@ -94,7 +94,7 @@ class Person:
         review.sync()
         assert review.concepts == sorted(concept.name for concept in self.concepts)
         labels = {(row["path"], row["concept"]): row["source"] for row in small.read_rows("mine/labels.csv")}
-        taught = review.archive.labels_after(review.answers).values()
+        taught = review.gallery.labels_after(review.answers).values()
         for concept in self.concepts:
             for picture, path in self.paths.items():
                 source, said = labels.get((path, concept.name)), concept.answers.get(picture)

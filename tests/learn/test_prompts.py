@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import htvw_dask
 from htvw_dask import InputError, cli
 from htvw_dask.index.backbones import network
-from htvw_dask.methods.learning.prompts import as_words, share_of
+from htvw_dask.methods.learning.prompts import as_words, prompt_weight
 from tests import small
 from tests.index.toy_model import ToyModel
 
@@ -138,9 +138,9 @@ def test_without_a_text_model_the_error_names_the_preset(home, finished, tmp_pat
 def test_a_name_counts_only_as_far_as_the_examples_bear_it_out(seed):
     rng, shown = np.random.default_rng(seed), np.arange(500) < 10
     values, noise = rng.normal(2 * shown), rng.normal(size=500)
-    assert share_of(values, noise + 2.5 * shown, shown, ~shown) > 0.3
+    assert prompt_weight(values, noise + 2.5 * shown, shown, ~shown) > 0.3
     for useless in noise, noise - 2 * shown, np.zeros(500):
-        assert share_of(values, useless, shown, ~shown) == 0
+        assert prompt_weight(values, useless, shown, ~shown) == 0
 
 
 def test_names_are_read_as_words():

@@ -44,7 +44,7 @@ def test_hints_are_a_ridge_regression_and_leave_their_own_photo_out():
 
 def test_named_tags_of_unlabelled_photos_teach_what_few_labels_cannot(rows, tmp_path, monkeypatch):
     """Each group of photos has a tag of its own, which only unlabelled photos link to the concept's name."""
-    monkeypatch.setattr(training, "likeness_of", lambda *_: ALIKE)
+    monkeypatch.setattr(training, "detect_shift", lambda *_: ALIKE)
     changed = []
     for number, row in enumerate(rows):
         group, is_odd = number // 4, number // 4 % 2

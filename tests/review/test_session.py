@@ -29,7 +29,7 @@ def labelled(folder, concept):
 
 def assert_saves_what_it_shows(run, folder, given):
     shown = {name: (run.found(name), run.precision_range(name)) for name in run.concepts}
-    scores = {name: run.outcome(name).scores()[run.archive.is_scored] for name in run.concepts}
+    scores = {name: run.outcome(name).scores()[run.gallery.is_scored] for name in run.concepts}
     assert run.unsaved
     stated = run.save().metrics["archive"]["per_concept"]
     assert not run.unsaved

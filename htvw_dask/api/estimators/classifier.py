@@ -17,7 +17,7 @@ from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, Rows, d
 from htvw_dask.methods.learning import positive_unlabelled_fits
 from htvw_dask.methods.learning.heads import Head
 from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec
-from htvw_dask.methods.learning.learner import calibrate, estimate_finds, learn
+from htvw_dask.methods.learning.learner import calibrate, learn, precision_posteriors
 from htvw_dask.methods.learning.positive_unlabelled_fits import Known
 from htvw_dask.methods.learning.shift import MAX_LABELLED, MAX_OTHERS, UNLIKE, compare, worth_comparing
 from htvw_dask.methods.statistics.calibration import UNREACHABLE, sigmoid, thresholds_for
@@ -50,7 +50,7 @@ def _look_alike(X: Rows, labels: Array, used: Array, others: Array, seed: int) -
     return compare(inputs, labels[compared], mostly_labelled=len(others) <= len(used)) != UNLIKE
 
 
-def _learn_in_archive(
+def _fit_positive_unlabelled(
     X: Rows, labels: Array, used: Array, others: Array, groups: Array, learner: Learner
 ) -> tuple[Head, Array, float]:
     """Learn from the labelled rows and the first of the `others`, and calibrate on all."""
@@ -65,7 +65,7 @@ def _learn_in_archive(
     )
     values = head.logits({"rows": _scaled(X, offset, scale)})
     values[sample] = held_out
-    return calibrate(head, estimate_finds(values, labels)), offset, scale
+    return calibrate(head, precision_posteriors(values, labels)), offset, scale
 
 
 class ConceptClassifier(ClassifierMixin, BaseEstimator):
@@ -169,7 +169,7 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
 
         self._recalling = None
         if others.size and not _look_alike(X, labels, used, others, settings.seed):
-            head, offset, scale = _learn_in_archive(X, labels, used, others, together, learner)
+            head, offset, scale = _fit_positive_unlabelled(X, labels, used, others, together, learner)
             self._recalling = head, offset, scale, usable
         else:
             together = np.unique(together[used], return_inverse=True)[1]

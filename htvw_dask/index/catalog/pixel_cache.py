@@ -27,7 +27,7 @@ def copy_bytes(decodings: Iterable[Images]) -> int:
     return sum(3 * decoding.size**2 for decoding in decodings)
 
 
-def fit_the_budget(settings: Settings, decodings: Iterable[Images], n_photos: int) -> bool:
+def fits_in_budget(settings: Settings, decodings: Iterable[Images], n_photos: int) -> bool:
     return n_photos * copy_bytes(decodings) <= settings.resources.pixels_gb * 2**30
 
 

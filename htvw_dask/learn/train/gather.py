@@ -15,7 +15,7 @@ from scipy import sparse
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import Array, Rows, dense, ranges_of, stack
 from htvw_dask.methods.learning.inputs import Inputs
-from htvw_dask.methods.learning.positive_unlabelled_fits import are_short
+from htvw_dask.methods.learning.positive_unlabelled_fits import prefers_primal
 from htvw_dask.methods.simd.half import from_half, to_half
 from htvw_dask.runtime.cache import Cache, block_url
 from htvw_dask.runtime.storage import store
@@ -129,7 +129,7 @@ def compute_grams(cache: Cache, gathered: GatheredViews) -> None:
     cache.ensure(_gram, [(rows.gram_url, rows) for rows in longest_first])
 
 
-def grams_if_long(cache: Cache, inputs: Inputs, n_rows: int) -> None:
+def grams_if_dual(cache: Cache, inputs: Inputs, n_rows: int) -> None:
     """Compute the Gram matrices that a `Sample` of these gathered inputs reads."""
-    if not are_short(inputs, n_rows):
+    if not prefers_primal(inputs, n_rows):
         compute_grams(cache, cast(GatheredViews, {t.source: inputs.views[t.source] for t in inputs.features}))

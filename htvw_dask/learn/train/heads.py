@@ -11,12 +11,12 @@ import numpy as np
 
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.stored_heads import write_head
-from htvw_dask.learn.train.gather import compute_grams, gather, gather_rows, grams_if_long
+from htvw_dask.learn.train.gather import compute_grams, gather, gather_rows, grams_if_dual
 from htvw_dask.learn.train.labels import Training
-from htvw_dask.learn.train.prompts import read_words, store_words
+from htvw_dask.learn.train.prompts import read_prompts, store_prompts
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.learn.train.tune import CHOICE_ROWS, WEIGHT_ROWS, feature_weights, graph_choices
-from htvw_dask.learn.train.weak_labels import fit_regressions, read_hints, rows_to_guess, weak_labels
+from htvw_dask.learn.train.weak_labels import fit_regressions, read_hints, rows_to_pseudo_label, weak_labels
 from htvw_dask.methods.arrays import ranges_of
 from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec, Term
 from htvw_dask.methods.learning.learner import fit_concepts, learn
@@ -63,7 +63,7 @@ def _finish(
         fits=stored_fits,
         hints=hints,
         guesses=guesses,
-        words=read_words(words),
+        words=read_prompts(words),
     )
     store.write(held_out_url(url), {"probabilities": held_out})
     write_head(url, replace(head, chosen={**head.chosen, **meta}))
@@ -99,7 +99,7 @@ def sample_inputs(
     views = gather(run.cache, sample, {term.source: matrices[term.source][-1:] for term in by_term})
     choices = dict.fromkeys(largest, np.zeros((1, 1), int))
     inputs = Inputs(views, by_term, largest, choices, run.settings.graph.scaling)
-    grams_if_long(run.cache, inputs, len(sample.items))
+    grams_if_dual(run.cache, inputs, len(sample.items))
     return inputs
 
 
@@ -181,8 +181,8 @@ def train(
         settings.seed,
         *(["streamed" if learner.kind == "svm" else learner.max_rows] if is_large else []),
     )
-    weak, to_guess = weak_labels(run, training), rows_to_guess(run, training)
-    words = "" if is_large else store_words(run, training.concepts)
+    weak, to_guess = weak_labels(run, training), rows_to_pseudo_label(run, training)
+    words = "" if is_large else store_prompts(run, training.concepts)
     extras = (
         learner.stacking,
         run.cache.name(words),

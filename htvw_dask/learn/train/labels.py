@@ -16,10 +16,10 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.prompts import described_among
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.learn.train.sample import labels_of, near_duplicates, sample_rows
-from htvw_dask.learn.train.shift import likeness_of
+from htvw_dask.learn.train.shift import detect_shift
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.finds import ASKED, DRAWN, GIVEN
-from htvw_dask.methods.learning.positive_unlabelled import MIN_EXAMPLES, rests_on_words
+from htvw_dask.methods.learning.positive_unlabelled import MIN_EXAMPLES, is_zero_shot
+from htvw_dask.methods.learning.precision import ASKED, DRAWN, GIVEN
 from htvw_dask.methods.learning.pseudo_labels import MIN_OTHERS, MOST, room_for_others
 from htvw_dask.methods.learning.shift import ALIKE, UNLIKE, are_classes
 from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
@@ -51,7 +51,7 @@ class Training(TrainingRows):
     #: The labelled photos look like a random sample of all.
     alike: bool
     #: Probabilities and thresholds come from the archive, and not from the labelled photos alone.
-    in_archive: bool
+    positive_unlabelled: bool
     #: `sample_rows` with their labels, if the learner also learns from unlabelled photos.
     sample: TrainingRows | None
     #: The unlabelled photos mostly show one class each, which is guessed and learned from.
@@ -72,7 +72,7 @@ def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array
     is_open = unlisted | (labels == UNKNOWN).all(axis=1)
     left_out = {}
     for c, (concept, column) in enumerate(zip(concepts, labels.T, strict=True)):
-        if rests_on_words(column, described=c in described):
+        if is_zero_shot(column, described=c in described):
             continue
         if not (column == POSITIVE).any():
             left_out[concept] = "no photo is labelled with it"
@@ -186,7 +186,7 @@ def _can_learn_from_sample(settings: Settings, index: Index, n_labelled: int) ->
     return settings.learner.kind == "svm" and 2 * n_labelled <= settings.learner.max_rows and not reads_labels
 
 
-def _can_guess(settings: Settings, examples: Array, n_unlabelled: int) -> bool:
+def _can_pseudo_label(settings: Settings, examples: Array, n_unlabelled: int) -> bool:
     learner, whole = settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
     n_others = min(n_unlabelled, room_for_others(len(examples), learner.max_rows))
     has_others = n_others >= MIN_OTHERS * len(examples)
@@ -198,7 +198,7 @@ class Regime(NamedTuple):
 
     others: Array
     alike: bool
-    in_archive: bool
+    positive_unlabelled: bool
     uses_sample: bool
     guesses: bool
 
@@ -219,24 +219,28 @@ def regime_of(
     examples = examples[_distinct(items[examples], given[examples])[0]]
     unlabelled = usable[~np.isin(usable, items[examples])]
     others = unlabelled if unlabelled.size else np.setdiff1d(run.index.items.of_row, np.append(usable, -1))
-    likeness = likeness_of(run, items[examples], given[examples], others)
+    likeness = detect_shift(run, items[examples], given[examples], others)
     is_open = not np.isin(unlabelled, items[(given != UNKNOWN).all(axis=1)]).all()
     guesses = likeness != UNLIKE or run.settings.labels.exclusive
-    guesses = guesses and _can_guess(run.settings, given[examples], len(unlabelled))
+    guesses = guesses and _can_pseudo_label(run.settings, given[examples], len(unlabelled))
     # Answers about drawn finds call for the archive's learner, unless the guesses would be lost with that.
     is_checked = DRAWN in origins and not guesses
     # Under `exclusive` the user has said that every photo shows one of the concepts.
-    in_archive = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or is_checked)
+    positive_unlabelled = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or is_checked)
     can_sample = _can_learn_from_sample(run.settings, run.index, len(np.unique(items[labelled])))
-    on_words = any(rests_on_words(given[:, c], described=True) for c in described)
-    if on_words and not can_sample:
+    zero_shot = any(is_zero_shot(given[:, c], described=True) for c in described)
+    if zero_shot and not can_sample:
         raise InputError(
             f"a concept from words needs {MIN_EXAMPLES} examples here, as the run has more labelled photos "
             "than half of learner.max_rows, or a feature that reads labels"
         )
-    in_archive = in_archive or on_words
+    positive_unlabelled = positive_unlabelled or zero_shot
     return Regime(
-        others, likeness == ALIKE, in_archive, in_archive and can_sample, guesses and not in_archive
+        others,
+        likeness == ALIKE,
+        positive_unlabelled,
+        positive_unlabelled and can_sample,
+        guesses and not positive_unlabelled,
     )
 
 
@@ -247,12 +251,12 @@ def build_training(run: OpenedRun) -> Training:
     _notice_left_out(run, concepts, left_out)
     _notice_conflicts(run.index, run.journal, usable, given)
     origins, listed = origins_of(usable_rows, concepts), usable_rows.where(lambda row: row.listed)
-    others, alike, in_archive, uses_sample, guesses = regime_of(
+    others, alike, positive_unlabelled, uses_sample, guesses = regime_of(
         run, np.unique(items), items, listed, given, origins, described_among(settings, concepts)
     )
     labels = given.copy()
     if not uses_sample:
-        _sample_negatives(run, labels, items, concepts, for_all=in_archive)
+        _sample_negatives(run, labels, items, concepts, for_all=positive_unlabelled)
 
     used = np.flatnonzero((labels != UNKNOWN).any(axis=1))
     chosen, places = _distinct(items[used], labels[used])
@@ -282,7 +286,7 @@ def build_training(run: OpenedRun) -> Training:
         origins=trained_origins,
         others=np.setdiff1d(others, stored.items),
         alike=alike,
-        in_archive=in_archive,
+        positive_unlabelled=positive_unlabelled,
         sample=sample,
         guesses=guesses,
     )

@@ -9,7 +9,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.stored_heads import write_head
 from htvw_dask.learn.train.heads import Candidates, concept_groups, head_features, held_out_url, sample_inputs
 from htvw_dask.learn.train.labels import Training
-from htvw_dask.learn.train.prompts import read_words, store_words
+from htvw_dask.learn.train.prompts import read_prompts, store_prompts
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.learn.train.sample import hinted_items, labels_of
 from htvw_dask.methods.arrays import UNKNOWN
@@ -24,7 +24,7 @@ from htvw_dask.runtime.storage.matrix import Matrix, Views
 def _fit(
     url: str, known: str, words: str, inputs: Inputs, matrices: Mapping[str, Matrix], concepts: range
 ) -> None:
-    beyond, read = (stored := store.read(known))["beyond"], read_words(words)
+    beyond, read = (stored := store.read(known))["beyond"], read_prompts(words)
     others = {source: matrix.take(beyond) for source, matrix in matrices.items()} if beyond.size else None
     labels, hinted = stored["labels"][:, concepts], stored["hinted"][:, concepts]
     part = Known(labels, stored["groups"], hinted, read.of(concepts) if read else None)
@@ -62,7 +62,7 @@ def _store_known(
     )
 
 
-def train_in_archive(
+def train_positive_unlabelled(
     run: OpenedRun, training: Training, names: list[str], matrices: Views, candidates: Candidates
 ) -> list[str]:
     """Return the heads' URLs, as `train` does. A held-out probability is NaN where the label is unknown."""
@@ -72,7 +72,7 @@ def train_in_archive(
         _store_known(run, training, sample, matrices),
         head_features(run.settings, names),
     )
-    words = store_words(run, training.concepts)
+    words = store_prompts(run, training.concepts)
     key = (
         run.cache.name(words),
         content,

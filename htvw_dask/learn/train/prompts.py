@@ -7,7 +7,7 @@ import numpy as np
 from htvw_dask.index.backbones.network import Network
 from htvw_dask.index.features.prompts import checked_words, direction_of, learns_from_words, require_words
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.methods.learning.prompts import Words, as_words
+from htvw_dask.methods.learning.prompts import Prompts, as_words
 from htvw_dask.runtime.execution.tasks import Task
 from htvw_dask.runtime.settings.schema import MAX_WORDS, Settings
 from htvw_dask.runtime.storage import store
@@ -30,8 +30,8 @@ def _read(texts: dict[str, str], network: Network, n_dims: int) -> None:
         store.write(url, {"direction": direction_of(text, network, n_dims)})
 
 
-def store_words(run: OpenedRun, concepts: Sequence[str]) -> str:
-    """Return the URL for `read_words`, or "" if the run reads none. One task reads all that are new."""
+def store_prompts(run: OpenedRun, concepts: Sequence[str]) -> str:
+    """Return the URL for `read_prompts`, or "" if the run reads none. One task reads all that are new."""
     if not learns_from_words(settings := run.settings):
         return ""
     name, texts = require_words(settings, "a name"), [text_of(settings, concept) for concept in concepts]
@@ -48,5 +48,5 @@ def store_words(run: OpenedRun, concepts: Sequence[str]) -> str:
     return run.cache.put(run.cache.url("words", name, arrays), arrays, {"feature": name})
 
 
-def read_words(url: str) -> Words | None:
-    return Words(store.read_meta(url)["feature"], **store.read(url)) if url else None
+def read_prompts(url: str) -> Prompts | None:
+    return Prompts(store.read_meta(url)["feature"], **store.read(url)) if url else None

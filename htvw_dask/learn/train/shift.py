@@ -3,7 +3,7 @@
 import numpy as np
 
 from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.train.gather import gather, grams_if_long
+from htvw_dask.learn.train.gather import gather, grams_if_dual
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.methods.learning.inputs import Inputs, Term
@@ -17,7 +17,7 @@ def _compare(url: str, rows: str, inputs: Inputs, mostly_labelled: bool) -> None
     )
 
 
-def likeness_of(run: OpenedRun, items: Array, labels: Array, others: Array) -> int:
+def detect_shift(run: OpenedRun, items: Array, labels: Array, others: Array) -> int:
     """Tell how like the labelled `items` the `others` are: UNLIKE, SAME_CLASSES or ALIKE."""
     weights = {
         Term(n): f.weight for n, f in run.settings.features.items() if f.weight and n in run.index.matrices
@@ -33,6 +33,6 @@ def likeness_of(run: OpenedRun, items: Array, labels: Array, others: Array) -> i
         "tuning", "likeness", rows.fingerprint(matrices), list(weights.values()), mostly_labelled
     )
     if store.find(url) is None:
-        grams_if_long(run.cache, inputs := Inputs(gather(run.cache, rows, matrices), weights), len(items))
+        grams_if_dual(run.cache, inputs := Inputs(gather(run.cache, rows, matrices), weights), len(items))
         run.cache.ensure(_compare, [(url, rows.url, inputs, mostly_labelled)])
     return int(store.read_meta(url)["likeness"])

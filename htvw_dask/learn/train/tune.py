@@ -8,7 +8,7 @@ import numpy as np
 from htvw_dask.learn.train.gather import Gathered
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.learning.choice import choose, fair_rows, held_out_precisions
+from htvw_dask.methods.learning.choice import choose, fully_labelled_rows, held_out_precisions
 from htvw_dask.methods.learning.inputs import Scaling, Term, count_views, whole
 from htvw_dask.methods.solvers.svm import centre
 from htvw_dask.runtime.cache import Cache
@@ -23,7 +23,7 @@ def _learn_weights(url: str, training: str, grams: Sequence[str], given: Sequenc
     from htvw_dask.methods.solvers.kernel_weights import learn_weights
 
     known, kernels = store.read(training), []
-    rows = np.flatnonzero(fair_rows(known["labels"][:WEIGHT_ROWS]))
+    rows = np.flatnonzero(fully_labelled_rows(known["labels"][:WEIGHT_ROWS]))
     for gram in grams:
         kernel = store.read(gram)["gram"][np.ix_(rows, rows)]
         centre(kernel)

@@ -46,7 +46,7 @@ def weak_labels(run: OpenedRun, training: Training) -> TrainingRows | None:
     return TrainingRows.stored(run.cache, tagged[chosen], labels, np.zeros(len(chosen), int))
 
 
-def rows_to_guess(run: OpenedRun, training: Training) -> TrainingRows | None:
+def rows_to_pseudo_label(run: OpenedRun, training: Training) -> TrainingRows | None:
     """Choose the examples and a sample of the unlabelled photos, if their classes are to be guessed."""
     if not (training.guesses and training.folds.any()) or len(training.items) > run.settings.learner.max_rows:
         return None
@@ -64,7 +64,7 @@ def _fit(url: str, weak: str, features: Mapping[str, tuple[Gathered, float]]) ->
     labels, folds = store.read(weak, ["labels", "folds"]).values()
     store.write(
         url,
-        pseudo_labels.fit_guesses(labels, folds, features)
+        pseudo_labels.fit_pseudo_labels(labels, folds, features)
         if UNKNOWN in labels
         else fit_hints(labels, features),
     )

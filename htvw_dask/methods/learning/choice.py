@@ -19,7 +19,7 @@ RIDGE = 0.5
 MIN_FAIR_ROWS = 50
 
 
-def fair_rows(labels: Array) -> Array:
+def fully_labelled_rows(labels: Array) -> Array:
     """Mark the rows to choose settings on: those labelled for every concept, if enough, else all.
 
     Single judgements are mostly of photos that an earlier model scored highly, so they mislead a ranking.

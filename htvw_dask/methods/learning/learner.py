@@ -5,7 +5,7 @@ the cost, the hints' share, stacking, and the prior of the calibration.
 
 Where the unlabelled photos are unlike the labelled ones, positive_unlabelled_fits.py takes the place of
 `learn`. Labelled rows alone cannot calibrate a head there, so the caller scores all photos, and goes on to
-`estimate_finds` and `calibrate`.
+`precision_posteriors` and `calibrate`.
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning import gram_fits, same_class_fits, streamed_fits
-from htvw_dask.methods.learning.choice import fair_rows
-from htvw_dask.methods.learning.finds import Finds
+from htvw_dask.methods.learning.choice import fully_labelled_rows
 from htvw_dask.methods.learning.heads import Head
 from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec
-from htvw_dask.methods.learning.prompts import Words, share_of
+from htvw_dask.methods.learning.precision import PrecisionPosterior
+from htvw_dask.methods.learning.prompts import Prompts, prompt_weight
 from htvw_dask.methods.learning.stacking import stack_concepts
 from htvw_dask.methods.learning.weak_labels import SHARES, Hints
 from htvw_dask.methods.statistics.calibration import (
@@ -70,12 +70,12 @@ def learn(
     fits: Sequence[Fit] = (),
     hints: Hints | None = None,
     guesses: Hints | None = None,
-    words: Words | None = None,
+    words: Prompts | None = None,
 ) -> Learned:
     """Learn every concept. `fits` are the results of `fit_concepts`, in order, if the caller has them."""
     fits = fits or [fit_concepts(inputs, labels, folds, spec, range(labels.shape[1]))]
     hinted = hints.values(inputs) if hints else None
-    fair = np.where(fair_rows(labels)[:, None], labels, UNKNOWN)
+    fair = np.where(fully_labelled_rows(labels)[:, None], labels, UNKNOWN)
     cost, share = _choose(fits, fair, hinted)
     values = np.hstack([fit["held_out"][cost].astype(np.float64) for fit in fits])
     classifiers = _METHODS[spec.method].assemble(inputs, spec, fits, cost)
@@ -90,7 +90,7 @@ def learn(
         guesses.add_to(classifiers, inputs, chosen["guesses"])
     if words:
         columns = zip(values.T, (matches := words.matches(inputs)).T, labels.T, strict=True)
-        shares = np.array([share_of(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])
+        shares = np.array([prompt_weight(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])
         values += shares * matches
         words.add_to(classifiers.weights, inputs, shares)
     mixing = np.eye(labels.shape[1])
@@ -106,12 +106,12 @@ def learn(
     return Learned(head, probabilities)
 
 
-def estimate_finds(values: Array, labels: Array) -> list[Finds]:
+def precision_posteriors(values: Array, labels: Array) -> list[PrecisionPosterior]:
     """Estimate each concept from (n, n_concepts) log-odds, which are held out for the labelled rows."""
-    return list(map(Finds, values.T, labels.T))
+    return list(map(PrecisionPosterior, values.T, labels.T))
 
 
-def calibrate(head: Head, finds: Sequence[Finds]) -> Head:
+def calibrate(head: Head, finds: Sequence[PrecisionPosterior]) -> Head:
     """Give a head the probabilities and thresholds that hold on the archive."""
     (slopes, offsets), (scales, shifts) = head.sigmoids, np.array([each.sigmoid for each in finds]).T
     return replace(

@@ -6,7 +6,7 @@ archive. Then, for a few rounds, those that score like the examples get a higher
 
     t = min(GAIN · h, 1) · σ(((v − m) / h − REACH) / SOFTNESS)
 
-Here v is a photo's value in a fit without it, m is the value of the archive's bulk, and h is how far the
+Here v is a photo's value in a fit without it, m is the mean of the background, and h is how far the
 examples, each held out, lie above m. So the archive adds nothing unless it has photos as good as the
 examples, and it adds little while the examples do not recognise each other.
 
@@ -23,14 +23,14 @@ import numpy as np
 from scipy.special import expit
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.prompts import GOOD_MATCH, likely, share_of
+from htvw_dask.methods.learning.prompts import GOOD_MATCH, likely, prompt_weight
 from htvw_dask.methods.solvers.ridge import RidgeSystem
 
 #: For a kernel of unit mean variance. A row weighs the inverse of its ridge.
 LABELLED_RIDGE, UNLABELLED_RIDGE = 0.2, 1.0
 N_ROUNDS = 3
 GAIN, REACH, SOFTNESS = 2.5, 0.85, 0.13
-#: The least h, in deviations of the archive's bulk.
+#: The least h, in standard deviations of the background.
 MIN_HEIGHT = 2.5
 MAX_FOLDS = 8
 #: More examples than this outweigh the unlabelled photos of a common concept.
@@ -51,31 +51,34 @@ class ConceptFit(NamedTuple):
     share: float = 0  # of the match with its words, which is added to the weights and is in `held_out`
 
 
-class Clues(NamedTuple):
-    """What is known of a concept beside its labels."""
+class SideInformation(NamedTuple):
+    """Weak labels and text prompts, which add to a concept's labels."""
 
     hinted: Array | None = None  # (n,): the row's tags name it
     matches: Array | None = None  # (n,): with its name or its description; see prompts.py
     described: bool = False  # the user gave those words in order to find it
 
 
-NO_CLUES = Clues()
+NO_SIDE_INFORMATION = SideInformation()
 
 
-def rests_on_words(labels: Array, *, described: bool) -> bool:
+def is_zero_shot(labels: Array, *, described: bool) -> bool:
     """Tell whether a concept has too few examples to outweigh its description."""
     return described and int((labels == POSITIVE).sum()) < MIN_EXAMPLES
 
 
 def ridges_for(labels: Array) -> Array:
-    """Give each row its ridge. For (n, n_concepts) labels it is the one that most concepts want."""
+    """Return each row's ridge penalty. With several concepts, a row counts as labelled if most label it."""
     known = np.atleast_2d(labels.T != UNKNOWN)
     known = 2 * known.sum(axis=0) > len(known)
     return np.where(known, LABELLED_RIDGE, UNLABELLED_RIDGE)
 
 
-def bulk_of(values: Array) -> tuple[float, float]:
-    """Find the centre and the deviation of most values from below, where a common concept does not reach."""
+def estimate_background(values: Array) -> tuple[float, float]:
+    """Estimate the background's mean and deviation from its 5th and 25th percentiles.
+
+    These lie below the positives, even if the concept is common.
+    """
     lowest, low = np.quantile(values, [0.05, 0.25])
     deviation = max((low - lowest) / 0.97, 1e-6)
     return float(low + 0.67 * deviation), float(deviation)
@@ -84,14 +87,14 @@ def bulk_of(values: Array) -> tuple[float, float]:
 def _unlabelled_targets(values: Array, example_values: Array) -> Array:
     if not example_values.size:
         return np.zeros_like(values)
-    bulk, deviation = bulk_of(values)
-    height = max(example_values.mean() - bulk, MIN_HEIGHT * deviation)
-    likeness = expit(((values - bulk) / height - REACH) / SOFTNESS)
+    background, deviation = estimate_background(values)
+    height = max(example_values.mean() - background, MIN_HEIGHT * deviation)
+    likeness = expit(((values - background) / height - REACH) / SOFTNESS)
     return min(GAIN * height, 1) * np.where(likeness > 0.02, likeness, 0)
 
 
 def _common_targets(products: Array, values: Array, examples: Array, free: Array) -> Array | float:
-    """Give the photos near the examples' mean a target, if that tells more of them than the first fit does.
+    """Pseudo-label by the nearest class mean, if that separates the examples better than the first fit.
 
     That fit takes a common concept's photos for negatives, and so learns only what is odd in the examples.
     `products` are the kernel's columns of the `examples`.
@@ -99,15 +102,20 @@ def _common_targets(products: Array, values: Array, examples: Array, free: Array
     if len(numbers := np.flatnonzero(examples)) < 3:
         return 0
     near, among = products[free].mean(axis=1), products[numbers]
-    own, (bulk, deviation) = (among.sum(axis=1) - among.diagonal()) / (len(numbers) - 1), bulk_of(near)
+    own, (background, deviation) = (
+        (among.sum(axis=1) - among.diagonal()) / (len(numbers) - 1),
+        estimate_background(near),
+    )
     lead, first_lead = own.mean() - near.mean(), values[examples].mean() - values[free].mean()
-    stand_out = (own > bulk + MIN_HEIGHT * deviation).mean() >= 0.85
+    stand_out = (own > background + MIN_HEIGHT * deviation).mean() >= 0.85
     if not stand_out or lead * values[free].std() <= first_lead * near.std():
         return 0
-    return expit(((near - bulk) / max(own.mean() - bulk, MIN_HEIGHT * deviation) - 0.5) / SOFTNESS)
+    return expit(
+        ((near - background) / max(own.mean() - background, MIN_HEIGHT * deviation) - 0.5) / SOFTNESS
+    )
 
 
-def _match_scale(values: Array, source: Array, target: Array) -> Array:
+def _quantile_map(values: Array, source: Array, target: Array) -> Array:
     """Map values from the distribution of `source` to that of `target`, rank by rank."""
     source, target = np.sort(source), np.sort(target)
     return np.interp(values, source, target) + values - np.clip(values, source[0], source[-1])
@@ -127,8 +135,8 @@ def _folds(system: RidgeSystem, labels: Array, groups: Array) -> list[Array]:
     return [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
 
 
-def _fit_to_words(system: RidgeSystem, labels: Array, groups: Array, matches: Array) -> ConceptFit:
-    """Let the photos that match the words stand in for examples."""
+def _fit_zero_shot(system: RidgeSystem, labels: Array, groups: Array, matches: Array) -> ConceptFit:
+    """Regress on the prompt's probabilities, in place of examples."""
     targets = np.where(labels == UNKNOWN, likely(matches), labels).astype(np.float32)
     duals, share = system.duals(targets[:, None])[:, 0], WORDS_PART / GOOD_MATCH
     errors = system.residual_map(2 * groups + (labels == UNKNOWN)) @ duals
@@ -136,13 +144,16 @@ def _fit_to_words(system: RidgeSystem, labels: Array, groups: Array, matches: Ar
 
 
 def fit_concept(
-    system: RidgeSystem, labels: Array, groups: Array | None = None, clues: Clues = NO_CLUES
+    system: RidgeSystem,
+    labels: Array,
+    groups: Array | None = None,
+    side: SideInformation = NO_SIDE_INFORMATION,
 ) -> ConceptFit:
     """Fit one concept's (n,) three-valued labels. Rows with the same group number are held out together."""
     groups = np.arange(len(labels)) if groups is None else groups
     system, unlabelled = system.with_ridges(ridges_for(labels)), labels == UNKNOWN
-    if clues.matches is not None and rests_on_words(labels, described=clues.described):
-        return _fit_to_words(system, labels, groups, clues.matches)
+    if side.matches is not None and is_zero_shot(labels, described=side.described):
+        return _fit_zero_shot(system, labels, groups, side.matches)
     folds = _folds(system, labels, groups) if unlabelled.any() else []
     # All runs advance together: the one that sees every label, then one without each fold.
     seen = np.tile(labels, (1 + len(folds), 1))
@@ -151,7 +162,7 @@ def fit_concept(
     systems = system.with_each(list(map(ridges_for, seen)))
     # An example is not held out for its unlabelled near-duplicates, just as it would not be for new photos.
     maps = [each.residual_map(2 * groups + (s == UNKNOWN)) for each, s in zip(systems, seen, strict=True)]
-    least = np.zeros(len(labels)) if clues.hinted is None else HINT_TARGET * clues.hinted
+    least = np.zeros(len(labels)) if side.hinted is None else HINT_TARGET * side.hinted
     targets = np.where(seen == UNKNOWN, least, seen).astype(np.float32)
     positives = np.flatnonzero(labels == POSITIVE)
     products = system.products(positives) if folds and len(positives) <= MAX_COMMON_EXAMPLES else None
@@ -163,10 +174,10 @@ def fit_concept(
                 duals[run] -= systems[run].changes[-1].times(targets[run])
             values[run] = targets[run] - maps[run] @ duals[run]
             free, examples = run_labels == UNKNOWN, run_labels == POSITIVE
-            if clues.matches is not None:
+            if side.matches is not None:
                 if remaining == N_ROUNDS or not folds:
-                    shares[run] = WORDS_GAIN * share_of(values[run], clues.matches, examples, ~examples)
-                values[run] += shares[run] * clues.matches
+                    shares[run] = WORDS_GAIN * prompt_weight(values[run], side.matches, examples, ~examples)
+                values[run] += shares[run] * side.matches
             if remaining:
                 likely_ones = _unlabelled_targets(values[run, free], values[run, examples])
                 if remaining == N_ROUNDS and products is not None:
@@ -175,7 +186,7 @@ def fit_concept(
                 targets[run, free] = np.maximum(likely_ones, least[free])
     held_out = values[0].copy()
     for run_values, held in zip(values[1:], folds, strict=True):
-        held_out[held] = _match_scale(run_values[held], run_values[unlabelled], values[0, unlabelled])
+        held_out[held] = _quantile_map(run_values[held], run_values[unlabelled], values[0, unlabelled])
     if folds and len(np.unique(groups[labels == POSITIVE])) == 1:
         # Without its only example a fit knows nothing, so that example is put among the best finds.
         held_out[labels == POSITIVE] = np.quantile(values[0, unlabelled], 0.99)

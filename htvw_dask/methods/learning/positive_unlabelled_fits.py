@@ -13,13 +13,13 @@ from htvw_dask.methods.learning.gram_fits import Kernels
 from htvw_dask.methods.learning.heads import N_PROBES, Head, HeldOutValues, LinearClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, Term, whole
 from htvw_dask.methods.learning.positive_unlabelled import (
-    NO_CLUES,
-    Clues,
+    NO_SIDE_INFORMATION,
     ConceptFit,
+    SideInformation,
     fit_concept,
     ridges_for,
 )
-from htvw_dask.methods.learning.prompts import Words
+from htvw_dask.methods.learning.prompts import Prompts
 from htvw_dask.methods.solvers.ridge import RidgeSystem
 
 
@@ -29,7 +29,7 @@ class Known(NamedTuple):
     labels: Array  # (n + m, n_concepts)
     groups: Array  # (n,): rows with the same number are held out together
     hinted: Array  # (n, n_concepts): the row's tags name the concept
-    words: Words | None = None
+    words: Prompts | None = None
 
 
 def _slices(inputs: Inputs, term: Term) -> Iterable[Rows]:
@@ -37,7 +37,7 @@ def _slices(inputs: Inputs, term: Term) -> Iterable[Rows]:
     return [term.read(whole(vectors), inputs.scaling)] if term.k else vectors.slices()
 
 
-def are_short(inputs: Inputs, n_rows: int) -> bool:
+def prefers_primal(inputs: Inputs, n_rows: int) -> bool:
     """Tell whether the rows themselves are cheaper to factorise than their Gram matrix."""
     return 2 * sum(t.n_dims or inputs.views[t.source][-1].n_dims for t in inputs.terms(-1, 0)) <= n_rows
 
@@ -50,7 +50,7 @@ class Sample:
 
     def __init__(self, inputs: Inputs, labels: Array) -> None:
         self._inputs, self.terms = inputs, inputs.terms(-1, 0)
-        if are_short(inputs, len(labels)):
+        if prefers_primal(inputs, len(labels)):
             parts = [np.hstack([dense(rows) for rows in _slices(inputs, term)]) for term in self.terms]
             total = sum(inputs.weights[term] for term in self.terms)
             variances = [float(rows.var(axis=0).sum()) for rows in parts]
@@ -94,7 +94,7 @@ class Sample:
         self,
         labels: Array,
         groups: Array,
-        clues: Clues = NO_CLUES,
+        side: SideInformation = NO_SIDE_INFORMATION,
         cross: tuple[Array, Array] | None = None,
     ) -> ConceptFit:
         """Fit one concept. `labels` and matches are of the sample's rows, then of those in `cross`.
@@ -108,10 +108,10 @@ class Sample:
             with_sample, own = cross[0][:, added], cross[1][np.ix_(added, added)]
             system = system.with_rows(with_sample, own, ridges_for(labels[n_rows + added]))
         groups = np.append(groups, groups.max() + 1 + np.arange(len(added)))
-        hinted = None if clues.hinted is None else np.pad(clues.hinted, (0, len(added)))
-        clues = Clues(hinted, None if clues.matches is None else clues.matches[rows], clues.described)
+        hinted = None if side.hinted is None else np.pad(side.hinted, (0, len(added)))
+        side = SideInformation(hinted, None if side.matches is None else side.matches[rows], side.described)
         duals, held_out = np.zeros(len(labels)), np.full(len(labels), np.nan)
-        duals[rows], held_out[rows], share = fit_concept(system, labels[rows], groups, clues)
+        duals[rows], held_out[rows], share = fit_concept(system, labels[rows], groups, side)
         return ConceptFit(duals, held_out, share)
 
     def weights(self, duals: Array, others: Mapping[str, Rows] | None = None) -> dict[str, Array]:
@@ -133,14 +133,14 @@ def fit(inputs: Inputs, known: Known, others: Mapping[str, Rows] | None = None) 
     """Fit every concept of `known`. `others` has the vectors of its rows beyond the sample, by source."""
     sample = Sample(inputs, known.labels[: len(known.groups)])
     cross = sample.cross(others, sample.products(others)) if others else None
-    clues = [Clues(hinted) for hinted in known.hinted.T]
+    side = [SideInformation(hinted) for hinted in known.hinted.T]
     if words := known.words:
         beyond = [others[words.feature] @ words.directions] if others else []
         columns = zip(
             known.hinted.T, np.vstack([words.matches(inputs), *beyond]).T, words.described, strict=True
         )
-        clues = [Clues(*column) for column in columns]
-    fits = [sample.fit(c, known.groups, of_c, cross) for c, of_c in zip(known.labels.T, clues, strict=True)]
+        side = [SideInformation(*column) for column in columns]
+    fits = [sample.fit(c, known.groups, of_c, cross) for c, of_c in zip(known.labels.T, side, strict=True)]
     duals, held_out, shares = (np.array(part).T for part in zip(*fits, strict=True))
     head = sample.weights(duals, others)
     if words:

@@ -38,13 +38,13 @@ def likely(matches: Array) -> Array:
     return expit((matches - GOOD_MATCH) / MATCH_SOFTNESS)
 
 
-def count_good(matches: Array) -> int:
+def count_good_matches(matches: Array) -> int:
     """Count the photos that match well. Among thousands a few do by chance, so one must be a clear case."""
     return int((matches >= GOOD_MATCH).sum()) if matches.max() >= CLEAR_MATCH else 0
 
 
-def share_of(values: Array, matches: Array, shown: Array, others: Array) -> float:
-    """Tell how much of the match to add to held-out values, as far as the `shown` photos bear it out.
+def prompt_weight(values: Array, matches: Array, shown: Array, others: Array) -> float:
+    """Return the weight of the prompt's match beside held-out values, as the `shown` photos bear it out.
 
     It is Fisher's discriminant of the two between those and the `others`. The match's part is first
     lessened by its standard error, so words that mean nothing, or something else, get no share.
@@ -63,15 +63,15 @@ def share_of(values: Array, matches: Array, shown: Array, others: Array) -> floa
     return float(for_words / for_values * spreads[0] / spreads[1])
 
 
-class Words(NamedTuple):
+class Prompts(NamedTuple):
     """Each concept's direction in the vectors of one feature."""
 
     feature: str
     directions: Array  # (n_dims, n_concepts)
     described: Array  # (n_concepts,): the user gave the words; any other concept goes by its name
 
-    def of(self, concepts: range) -> "Words":
-        return Words(self.feature, self.directions[:, concepts], self.described[concepts])
+    def of(self, concepts: range) -> "Prompts":
+        return Prompts(self.feature, self.directions[:, concepts], self.described[concepts])
 
     def matches(self, inputs: Inputs) -> Array:
         """Give the training rows' matches, (n, n_concepts)."""

@@ -1,4 +1,4 @@
-"""Hints from unlabelled photos, where each shows one of a few classes.
+"""Self-training on unlabelled photos, where each shows one of a few classes.
 
 Their classes are first guessed from the examples. Then, round after round, each is guessed again from the
 guesses for all the others, so that a class grows to fill its cluster. Each fold does this without its own
@@ -33,8 +33,8 @@ def _shares(weights: Array, axis: int) -> Array:
     return np.asarray(weights / np.maximum(weights.sum(axis=axis, keepdims=True), 1e-30))
 
 
-def guess_classes(regression: Regression, labels: Array) -> Array:
-    """Give each row's chance of each class. What `labels` know is kept."""
+def pseudo_label(regression: Regression, labels: Array) -> Array:
+    """Return each row's class probabilities. Known labels are clamped."""
     examples = np.flatnonzero((labels == POSITIVE).any(axis=1))
     known, kernel = _shares(labels[examples] == POSITIVE, 1), regression.kernel[:, examples]
     among = kernel[examples] + FIRST_RIDGE * np.eye(len(examples))
@@ -48,10 +48,10 @@ def guess_classes(regression: Regression, labels: Array) -> Array:
     return chances
 
 
-def fit_guesses(labels: Array, folds: Array, features: Features) -> dict[str, Array]:
+def fit_pseudo_labels(labels: Array, folds: Array, features: Features) -> dict[str, Array]:
     """Return what `fit_hints` does. The rows without a label are in fold −1."""
     regression, left_out = Regression(features, len(labels), RIDGE), np.zeros(labels.shape, np.float32)
     for fold in np.unique(folds[folds >= 0]):
         seen = np.where((held := folds == fold)[:, None], UNKNOWN, labels)
-        left_out[held] = regression.left_out(MARGIN * guess_classes(regression, seen))[held]
-    return regression.weights(MARGIN * guess_classes(regression, labels)) | {"left_out": left_out}
+        left_out[held] = regression.left_out(MARGIN * pseudo_label(regression, seen))[held]
+    return regression.weights(MARGIN * pseudo_label(regression, labels)) | {"left_out": left_out}

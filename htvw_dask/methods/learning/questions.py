@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htvw_dask.methods.arrays import UNKNOWN, Array
-from htvw_dask.methods.learning.finds import ASKED, DRAWN, Finds
+from htvw_dask.methods.learning.precision import ASKED, DRAWN, PrecisionPosterior
 
 #: One question in so many is drawn at random from the finds.
 DRAWN_EVERY = 5
@@ -20,7 +20,7 @@ class Questions(NamedTuple):
 
 
 def choose_questions(
-    finds: Finds, values: Array, labels: Array, count: int, cut: float | None = None
+    finds: PrecisionPosterior, values: Array, labels: Array, count: int, cut: float | None = None
 ) -> Questions:
     """Choose up to `count` rows whose label is unknown. The same answers give the same questions."""
     candidates = np.flatnonzero(labels == UNKNOWN)
@@ -34,7 +34,7 @@ def choose_questions(
     return Questions(np.append(asked, drawn), np.repeat([ASKED, DRAWN], [len(asked), len(drawn)]))
 
 
-def is_settled(finds: Finds, cut: float | None = None) -> bool:
+def is_settled(finds: PrecisionPosterior, cut: float | None = None) -> bool:
     """Tell whether more answers would gain little."""
     estimate = finds.at(finds.best_cut() if cut is None else cut)
     return finds.checked >= MIN_ANSWERS and estimate.high - estimate.low <= SETTLED_WIDTH

@@ -21,7 +21,7 @@ MAX_SEPARATION = 0.59
 #: Fewer photos than give this error may pass only because their concepts are poorly learned.
 MAX_NOISE = 0.05
 #: Under this share of the other photos may show none of the classes.
-MAX_STRANGERS = 0.5
+MAX_OPEN_SET_SHARE = 0.5
 MIN_CLASSES, MIN_EXAMPLES, RIDGE = 3, 3, 0.3
 #: The other photos show other things too, show mostly the same classes, or are just like the labelled ones.
 UNLIKE, SAME_CLASSES, ALIKE = range(3)
@@ -70,18 +70,21 @@ def _separation(system: RidgeSystem, labels: Array, labelled: Array) -> float:
     return max(_area(v[labelled], v[~labelled]) for v in (values[:, 0], values[:, 1:].max(axis=1)))
 
 
-def _have_few_strangers(system: RidgeSystem, labels: Array, labelled: Array) -> bool:
+def _is_closed_set(system: RidgeSystem, labels: Array, labelled: Array) -> bool:
     kernel = system.products(np.flatnonzero(labelled)) + 1
     among = kernel[labelled] + RIDGE * np.eye(kernel.shape[1])
     inverse, targets = np.linalg.inv(among), labels[labelled].astype(np.float32)
     duals = inverse @ targets
-    examples, strangers = (targets - duals / inverse.diagonal()[:, None]).max(axis=1), np.empty(len(targets))
+    examples, unseen_scores = (
+        (targets - duals / inverse.diagonal()[:, None]).max(axis=1),
+        np.empty(len(targets)),
+    )
     for c, members in enumerate(targets.T == POSITIVE):
         unseen = targets[members] - np.linalg.solve(inverse[np.ix_(members, members)], duals[members])
-        strangers[members] = np.delete(unseen, c, axis=1).max(axis=1)
+        unseen_scores[members] = np.delete(unseen, c, axis=1).max(axis=1)
     others = (kernel[~labelled] @ duals).max(axis=1)
     at_most = _area(examples, others) + 0.75 * _noise(len(examples), len(others))
-    return at_most - 0.5 < MAX_STRANGERS * (_area(examples, strangers) - 0.5)
+    return at_most - 0.5 < MAX_OPEN_SET_SHARE * (_area(examples, unseen_scores) - 0.5)
 
 
 def compare(inputs: Inputs, labels: Array, *, mostly_labelled: bool) -> int:
@@ -96,5 +99,5 @@ def compare(inputs: Inputs, labels: Array, *, mostly_labelled: bool) -> int:
     limit = MAX_SEPARATION + (noise if is_annotated else -noise)
     if (mostly_labelled or noise <= MAX_NOISE) and _separation(system, labels, labelled) < limit:
         return ALIKE
-    is_closed = are_classes(labels[labelled]) and _have_few_strangers(system, labels, labelled)
+    is_closed = are_classes(labels[labelled]) and _is_closed_set(system, labels, labelled)
     return SAME_CLASSES if is_closed else UNLIKE

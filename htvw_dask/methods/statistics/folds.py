@@ -18,7 +18,7 @@ MAX_COMPARED, N_SHUFFLES, BLOCK = 20_000, 24, 128
 
 
 @njit(nogil=True, cache=True)
-def _founders(signatures: Array, n_bits: int, block: int) -> Array:
+def _leader_clusters(signatures: Array, n_bits: int, block: int) -> Array:
     """Give each signature the first founder near it within its block, or else make it a founder."""
     groups = np.arange(len(signatures))
     founders, founder_signatures = np.empty(block, np.int64), np.empty(block, np.uint64)
@@ -52,12 +52,12 @@ def near_duplicate_groups(signatures: Array, n_bits: int = NEAR_BITS) -> Array:
     """
     groups, left = np.arange(len(signatures)), np.flatnonzero(signatures)
     if len(left) <= MAX_COMPARED:
-        groups[left] = left[_founders(signatures[left], n_bits, MAX_COMPARED)]
+        groups[left] = left[_leader_clusters(signatures[left], n_bits, MAX_COMPARED)]
         return groups
     rng = np.random.default_rng(0)
     for _ in range(N_SHUFFLES):
         left = left[np.argsort(_shuffled_bits(signatures[left], rng), kind="stable")]
-        groups[left] = left[_founders(signatures[left], n_bits, BLOCK)]
+        groups[left] = left[_leader_clusters(signatures[left], n_bits, BLOCK)]
         groups, left = groups[groups], left[groups[left] == left]
     return groups
 

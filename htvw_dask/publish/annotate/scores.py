@@ -14,8 +14,8 @@ from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.learn.train.heads import held_out_url
 from htvw_dask.learn.train.labels import MAX_SAMPLED, Training
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.finds import Finds
 from htvw_dask.methods.learning.heads import decide, route
+from htvw_dask.methods.learning.precision import PrecisionPosterior
 from htvw_dask.methods.statistics.metrics import measure
 from htvw_dask.publish.annotate.spool import Spool
 from htvw_dask.publish.annotate.thresholds import archive_metrics, calibrate_heads
@@ -40,7 +40,7 @@ class Annotated:
     concepts: list[str]
     scores: Spool
     values: Spool  # what `finds` read; in an archive, each one's `scores` turns them into the scores
-    finds: list[Finds]
+    finds: list[PrecisionPosterior]
     thresholds: Array  # (n_concepts,) of the first head
     decisions: Array  # by the scores alone
     predicted: Array  # the labels that each row gets beside its given ones
@@ -138,7 +138,7 @@ def annotate(
     distinct = np.argsort(~trained, kind="stable")
     distinct = distinct[np.unique(row_items[distinct], return_index=True)[1]]
     calibrated = calibrate_heads(run, training, heads, held_out[-1], lambda at, c: values[distinct[at], c])
-    for c, finds in enumerate(calibrated.finds if training.in_archive else ()):
+    for c, finds in enumerate(calibrated.finds if training.positive_unlabelled else ()):
         scores[:, c] = finds.scores(values[:, c])
     thresholds = [head.thresholds for head in calibrated.heads]
     exclusive, decisions = run.settings.labels.exclusive, np.empty(scores.shape, bool)

@@ -14,9 +14,9 @@ from htvw_dask.learn.train.labels import Training
 from htvw_dask.learn.train.prompts import described_among
 from htvw_dask.learn.train.sample import labels_of
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.learning.finds import GIVEN, Finds
 from htvw_dask.methods.learning.heads import Head
 from htvw_dask.methods.learning.learner import calibrate
+from htvw_dask.methods.learning.precision import GIVEN, PrecisionPosterior
 from htvw_dask.methods.learning.shift import have_one_class
 from htvw_dask.methods.statistics.calibration import UNREACHABLE, thresholds_for
 from htvw_dask.methods.statistics.metrics import class_accuracy
@@ -29,7 +29,7 @@ from htvw_dask.sources.rows import fold, named_few
 class Calibrated(NamedTuple):
     urls: list[str]
     heads: list[Head]
-    finds: list[Finds]
+    finds: list[PrecisionPosterior]
 
 
 def _wish(settings: Settings, concept: str) -> tuple[float | None, float | None]:
@@ -80,7 +80,7 @@ def calibrate_heads(
     right = (
         class_accuracy(held_out[single], training.given[single]) if heads[-1].chosen.get("guesses") else None
     )
-    estimate = partial(Finds, alike=training.alike, guessed_right=right)
+    estimate = partial(PrecisionPosterior, alike=training.alike, guessed_right=right)
     described, finds = described_among(run.settings, training.concepts), []
     for c in range(len(training.concepts)):
         labels, origins = (
@@ -88,7 +88,7 @@ def calibrate_heads(
             for said in (training.given, training.origins)
         )
         finds.append(estimate(values(items, c), labels, origins.clip(GIVEN), described=c in described))
-    heads = [calibrate(head, finds) if training.in_archive else head for head in heads]
+    heads = [calibrate(head, finds) if training.positive_unlabelled else head for head in heads]
     heads = [_with_wishes(run.settings, training.concepts, head) for head in heads]
     _notice_unreachable(run.settings, run.journal, training.concepts, heads[0])
     stored = []
@@ -102,7 +102,7 @@ def calibrate_heads(
 
 
 def archive_metrics(
-    finds: Sequence[Finds], found: Iterable[Array], confirmed: Array, concepts: Sequence[str]
+    finds: Sequence[PrecisionPosterior], found: Iterable[Array], confirmed: Array, concepts: Sequence[str]
 ) -> dict[str, Any]:
     """Compose `archive` of metrics.json. Each concept has its finds' values, and its count of Yes."""
     per_concept = {}

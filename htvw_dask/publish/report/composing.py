@@ -78,7 +78,7 @@ class _Rows:
         return list(np.flatnonzero(self.annotated.predicted[row] | given).tolist())
 
 
-def _know(settings: Settings, index: Index, training: Training, annotated: Annotated) -> _Rows:
+def _rows_to_report(settings: Settings, index: Index, training: Training, annotated: Annotated) -> _Rows:
     rows, concepts, missing = annotated.rows, annotated.concepts, settings.labels.missing
     digests, place = index.items.digests, training.of_row[annotated.numbers]
     of_item = np.cumsum(np.append(False, digests[1:] != digests[:-1]))
@@ -111,7 +111,7 @@ def compose_report(
     run: OpenedRun, training: Training, annotated: Annotated, views: Views, embedding: Embedding
 ) -> Report:
     known, rows, names = (
-        _know(run.settings, run.index, training, annotated),
+        _rows_to_report(run.settings, run.index, training, annotated),
         annotated.rows,
         annotated.concepts,
     )
@@ -166,7 +166,7 @@ def compose_report(
         cells = [Cell(rows[row].path, known.concepts_of(row)) for row in mapped[order]]
         mosaic = Map(picture, n_columns, cells, bool(embedding.views))
     measured = annotated.metrics.get("test") or (
-        not training.in_archive and annotated.metrics["cross_validation"]
+        not training.positive_unlabelled and annotated.metrics["cross_validation"]
     )
     return Report(
         folder=run.folder,
@@ -176,6 +176,6 @@ def compose_report(
         n_labelled=int((known.given != UNKNOWN).any(axis=1).sum()),
         n_judgements=sum(map(len, known.judged.values())),
         n_annotated=int(annotated.predicted.any(axis=1).sum()),
-        in_archive=training.in_archive,
+        positive_unlabelled=training.positive_unlabelled,
         classes=measured if measured and "confusion" in measured else None,
     )

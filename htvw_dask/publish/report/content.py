@@ -67,6 +67,6 @@ class Report:
     n_judgements: int
     n_annotated: int  # photos with a concept that was not given
     #: The labelled photos are examples, and no fair sample of the others.
-    in_archive: bool
+    positive_unlabelled: bool
     #: The measures of the test photos, or else of the labelled ones, if their classes exclude each other.
     classes: dict[str, Any] | None = None

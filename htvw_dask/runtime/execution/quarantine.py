@@ -55,18 +55,18 @@ def _in_child(task: PhotoTask) -> list[Any] | str:
     return list(result)
 
 
-def _sift(task: PhotoTask) -> list[list[Any] | PhotoTask]:
+def _bisect_failures(task: PhotoTask) -> list[list[Any] | PhotoTask]:
     """In the photos' order, the results of the parts that ran and the one-photo tasks that skip a culprit."""
     for _ in range(CRASHES_TO_BLAME if len(task.photos) == 1 else 1):
         if not isinstance(result := _in_child(task), str):
             return [result]
     if len(task.photos) == 1:
         return [task.skipping(str(result))]
-    return [part for half in task.halves() for part in _sift(half)]
+    return [part for half in task.halves() for part in _bisect_failures(half)]
 
 
-def _without_culprits(task: PhotoTask) -> list[Any]:
-    parts = _sift(task)
+def _without_failing_photos(task: PhotoTask) -> list[Any]:
+    parts = _bisect_failures(task)
     if len(parts) >= TOO_MANY and all(isinstance(part, PhotoTask) for part in parts):
         raise HtvwError(
             f"{task.name} crashes on each of {len(parts)} photos, so the fault is not theirs; "
@@ -98,7 +98,7 @@ def _serve() -> None:
     os.dup2(2, 1)  # what a decoder prints stays out of the answer
     result: Any
     try:
-        result = _without_culprits(pickle.loads(take_order()))
+        result = _without_failing_photos(pickle.loads(take_order()))
     except Exception as error:
         result = error
     with answer:

@@ -117,7 +117,7 @@ def _prepare_process() -> None:
     make_expendable()
 
 
-def _run_once_in_the_open(task: PhotoTask, ticket: str, worker: Worker) -> Any:
+def _warm_up(task: PhotoTask, ticket: str, worker: Worker) -> Any:
     """Another's scheduler gives a lost task to worker after worker. Its second start is in quarantine.
 
     The scheduler remembers the first as an event. `distributed.Event` would need a client's certificate.
@@ -147,7 +147,7 @@ def perform(task: Task, ticket: str, requirements: Requirements, suspect: bool) 
         if isinstance(task, PhotoTask) and suspect:
             return run_quarantined(task)
         if isinstance(task, PhotoTask) and requirements.foreign:
-            return _run_once_in_the_open(task, ticket, worker)
+            return _warm_up(task, ticket, worker)
         return task.run()
     except LackingError as lack:
         lack.worker = worker.address

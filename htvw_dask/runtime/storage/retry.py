@@ -43,7 +43,7 @@ def is_storage_error(error: BaseException) -> bool:
     return isinstance(error, OSError) or _from_the_network(error)
 
 
-def _plainly(error: Exception, where: str) -> Exception:
+def _describe_error(error: Exception, where: str) -> Exception:
     """What a server's error means. fsspec reports a web server's every failure as a missing file."""
     cause: Any = error.__cause__
     if isinstance(error, PermissionError) and _from_the_network(cause):
@@ -63,12 +63,12 @@ def _plainly(error: Exception, where: str) -> Exception:
     return refusal
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     lasting = isinstance(error, (StorageError, *_ABOUT_THE_PATH)) or getattr(error, "errno", None) in _LASTING
     return is_storage_error(error) and not lasting
 
 
-def _lasting_cause(error: Exception) -> str:
+def _permanent_cause(error: Exception) -> str:
     """Name a failure of the storage that no waiting mends."""
     if type(error).__name__ in ("NoCredentialsError", "ParamValidationError"):
         return " ".join(str(error).split())
@@ -80,9 +80,13 @@ def _attempt(call: Callable[[], T], where: str) -> T:
     try:
         return call()
     except Exception as raised:
-        if cause := _lasting_cause(error := _plainly(raised, where)):
+        if cause := _permanent_cause(error := _describe_error(raised, where)):
             raise StorageError(where + cause) from None
-        if isinstance(error, OSError) and (text := redact(str(error))) != str(error) and not _may_pass(error):
+        if (
+            isinstance(error, OSError)
+            and (text := redact(str(error))) != str(error)
+            and not _is_transient(error)
+        ):
             error = next((kind for kind in _ABOUT_THE_PATH if isinstance(error, kind)), StorageError)(text)
         if error is raised:
             del error  # or its traceback would keep every caller's arrays alive, in a cycle
@@ -100,11 +104,11 @@ def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) ->
     try:
         return attempt()  # most calls end here, which costs far less than tenacity's bookkeeping
     except Exception as error:
-        if not _may_pass(error):
+        if not _is_transient(error):
             raise
     pauses, limit = wait_exponential(FIRST_PAUSE), stop_before_delay(PATIENCE)
     try:
-        return Retrying(wait=pauses, stop=limit, retry=retry_if_exception(_may_pass))(attempt)
+        return Retrying(wait=pauses, stop=limit, retry=retry_if_exception(_is_transient))(attempt)
     except RetryError as failure:
         last: Any = failure.last_attempt.exception()
         raise StorageError(

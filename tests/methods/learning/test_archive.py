@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN
-from htvw_dask.methods.learning.finds import DRAWN, GIVEN, Finds
 from htvw_dask.methods.learning.inputs import Inputs
-from htvw_dask.methods.learning.positive_unlabelled import Clues, fit_concept, ridges_for
+from htvw_dask.methods.learning.positive_unlabelled import SideInformation, fit_concept, ridges_for
+from htvw_dask.methods.learning.precision import DRAWN, GIVEN, PrecisionPosterior
 from htvw_dask.methods.learning.shift import SAME_CLASSES, UNLIKE, compare
 from htvw_dask.methods.solvers.ridge import RidgeSystem
 from htvw_dask.methods.statistics.metrics import average_precision
@@ -63,7 +63,7 @@ def test_more_true_labels_do_not_make_the_ranking_worse():
 def test_an_absent_concept_labels_next_to_nothing_and_a_common_one_is_found(seed):
     for share in 0, 0.5:
         rows, kinds, labels = archive(seed, share, noise=0.12)
-        finds = Finds(values := values_of(rows, labels), labels)
+        finds = PrecisionPosterior(values := values_of(rows, labels), labels)
         found = (finds.scores(values) >= finds.best_cut())[8:]
         assert (kinds[8:][found] != 0).sum() <= 6
         assert found.sum() >= 0.4 * (kinds[8:] == 0).sum()
@@ -72,11 +72,11 @@ def test_an_absent_concept_labels_next_to_nothing_and_a_common_one_is_found(seed
 @pytest.mark.parametrize("seed", SEEDS)
 def test_answers_on_random_finds_narrow_the_range(seed):
     rows, kinds, labels = archive(seed, 0.15)
-    before = Finds(values := values_of(rows, labels), labels)
+    before = PrecisionPosterior(values := values_of(rows, labels), labels)
     found = np.flatnonzero((before.scores(values) >= 0.2) & (labels == UNKNOWN))
     drawn, rest = np.split(np.random.default_rng(seed).permutation(found), [len(found) // 2])
     labels[drawn], origins = kinds[drawn] == 0, np.where(np.isin(np.arange(600), drawn), DRAWN, GIVEN)
-    wide, narrow = before.among(values[rest]), Finds(values, labels, origins).among(values[rest])
+    wide, narrow = before.among(values[rest]), PrecisionPosterior(values, labels, origins).among(values[rest])
     assert narrow.high - narrow.low < wide.high - wide.low
 
 
@@ -97,7 +97,9 @@ def test_tags_that_name_the_concept_teach_it_to_the_untagged_photos():
             RidgeSystem.from_rows(rows, ridges_for(labels)),
             (kinds == 0) & (np.arange(600) < 300),
         )
-        plain, taught = (fit_concept(system, labels, None, Clues(h)).held_out[300:] for h in (None, hinted))
+        plain, taught = (
+            fit_concept(system, labels, None, SideInformation(h)).held_out[300:] for h in (None, hinted)
+        )
         truth = (kinds[300:] == 0).astype(np.int8)
         gains.append(average_precision(taught, truth) - average_precision(plain, truth))
     assert np.mean(gains) > 0.03

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from htvw_dask.methods.learning.choice import choose, fair_rows, held_out_precisions
+from htvw_dask.methods.learning.choice import choose, fully_labelled_rows, held_out_precisions
 from htvw_dask.methods.learning.stacking import stack_concepts
 from htvw_dask.methods.solvers import kernel_weights
 from htvw_dask.methods.statistics.metrics import mean_average_precision
@@ -76,4 +76,4 @@ def test_stacking_stays_out_where_it_cannot_help():
 @pytest.mark.parametrize(("n_complete", "label", "n_fair"), [(50, 1, 50), (49, 1, 80), (60, 0, 80)])
 def test_settings_are_chosen_on_fully_labelled_rows_if_there_are_enough(n_complete, label, n_fair):
     labels = np.array([[label, 0]] * n_complete + [[1, -1]] * (80 - n_complete), np.int8)
-    assert np.flatnonzero(fair_rows(labels)).tolist() == list(range(n_fair))
+    assert np.flatnonzero(fully_labelled_rows(labels)).tolist() == list(range(n_fair))

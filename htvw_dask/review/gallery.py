@@ -31,7 +31,7 @@ def _is_there(location: str) -> bool:
     return files.is_url(location) or files.exists(location)
 
 
-class Archive(RowFinder):
+class Gallery(RowFinder):
     def __init__(self, run: OpenedRun) -> None:
         super().__init__(run.index)
         self.run, self.rows, self.items = run, run.index.rows, run.index.items.of_row

@@ -17,14 +17,14 @@ import numpy as np
 from scipy.special import betaincinv, betaln, expit, log_expit, logit, softmax
 
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.positive_unlabelled import MIN_HEIGHT, bulk_of, rests_on_words
+from htvw_dask.methods.learning.positive_unlabelled import MIN_HEIGHT, estimate_background, is_zero_shot
 from htvw_dask.methods.statistics.calibration import PRECISIONS, lowest_cuts
 from htvw_dask.methods.statistics.metrics import ranking_curve
 
 #: How a photo came to be labelled: a person picked it, the product asked about it, or it was drawn at random.
 GIVEN, ASKED, DRAWN = 0, 1, 2
 
-#: Times an outline's traits: the curve's middle, its log softness, and the log spread of the middle.
+#: Times a profile's statistics: the curve's middle, its log softness, and the log spread of the middle.
 PRIOR = np.array(
     [
         [0.9, -0.86, 0.31, 0.61, 0.1, -0.08, 0.08, -0.04, -0.38, 1.02, -0.03, -0.4, -0.29],
@@ -33,7 +33,7 @@ PRIOR = np.array(
     ]
 )
 #: The same for a concept that rests on words.
-WORDS_PRIOR = np.array(
+ZERO_SHOT_PRIOR = np.array(
     [
         [1.51, 0.08, -0.36, -0.29, -0.47, -0.2, -0.01, 0.29, 0.5, 0.1, 0.29, 0.4, -0.22],
         [-2.08, -0.42, 0.22, -0.08, 0.53, -0.19, -0.29, 0.13, 0.02, -0.02, -0.02, -0.35, -0.01],
@@ -41,7 +41,7 @@ WORDS_PRIOR = np.array(
     ]
 )
 #: The prior was not fitted beyond these.
-MAX_TRAIT, PRIOR_LIMITS = 3, ((0, -3.8, -2), (3.5, -0.3, 0))
+MAX_STATISTIC, PRIOR_LIMITS = 3, ((0, -3.8, -2), (3.5, -0.3, 0))
 SOFTNESS_SPREAD = 0.3
 TAILS = 6
 #: Examples are seldom a fair draw, so their likelihood is tempered, and more so past FULL_TRUST of them.
@@ -90,7 +90,7 @@ class Histogram(NamedTuple):
         return cls(means, counts[6, used], counts[1, used], counts[2:6, used])
 
     def log_likelihood(self, logits: Array) -> Array:
-        """Weigh curves, given as (n_curves, n_bins) log-odds."""
+        """Return the log-likelihood of calibration curves, given as (n_curves, n_bins) log-odds."""
         yes = log_expit(logits)
         no = yes - logits
         asked_no, asked_yes, drawn_no, drawn_yes = self.answers
@@ -106,39 +106,39 @@ class Histogram(NamedTuple):
         return total
 
 
-class Outline(NamedTuple):
-    """What the prior knows of a concept. It does not depend on the values' unit."""
+class ScoreProfile(NamedTuple):
+    """Scale-free statistics of a concept's values, which the prior is regressed on."""
 
-    bulk: float
+    background: float
     unit: float
-    traits: Array
+    statistics: Array
 
     @classmethod
-    def of(cls, values: Array, labels: Array, origins: Array, *, on_words: bool = False) -> "Outline":
+    def of(cls, values: Array, labels: Array, origins: Array, *, zero_shot: bool = False) -> "ScoreProfile":
         positive = labels == POSITIVE
         given = positive & (origins == GIVEN)
         # A concept that rests on words has values of a fixed scale, on which a clear case has 1.
-        examples = np.ones(1) if on_words else values[given if given.any() else positive]
+        examples = np.ones(1) if zero_shot else values[given if given.any() else positive]
         others = values[~given] if not given.all() else values
-        bulk, deviation = bulk_of(others)
-        height = max(float(examples.mean()) - bulk, 0) if examples.size else 0
+        background, deviation = estimate_background(others)
+        height = max(float(examples.mean()) - background, 0) if examples.size else 0
         unit = max(float(np.hypot(height, MIN_HEIGHT * deviation)), 1e-6)
-        count, scatter = max(len(examples), 1), ((examples - bulk - height) ** 2).sum() / unit**2
-        between, above = np.histogram((others - bulk) / unit, [0.35, 0.65, np.inf])[0]
+        count, scatter = max(len(examples), 1), ((examples - background - height) ** 2).sum() / unit**2
+        between, above = np.histogram((others - background) / unit, [0.35, 0.65, np.inf])[0]
         valley = np.log((between + 2) / (above + 2)) / 3
-        traits = (
+        statistics = (
             1,
             height / unit,
             deviation / unit,
             count**-0.5,
             np.sqrt((scatter + 0.3) / (count + 1)),  # how much the examples differ
-            np.log((others > bulk + height).mean() + 0.002) / 3 + 1,  # how many photos outdo them
-            *(np.quantile(others, [0.75, 0.9, 0.98, 0.997]) - bulk) / unit,  # the archive's upper tail
+            np.log((others > background + height).mean() + 0.002) / 3 + 1,  # how many photos outdo them
+            *(np.quantile(others, [0.75, 0.9, 0.98, 0.997]) - background) / unit,  # the archive's upper tail
             valley,  # whether a gap parts two kinds of photos
             min(valley, 0),
-            (np.quantile(examples, 0.1) - bulk) / unit if examples.size else 0,  # the weakest examples
+            (np.quantile(examples, 0.1) - background) / unit if examples.size else 0,  # the weakest examples
         )
-        return cls(bulk, unit, np.minimum(traits, MAX_TRAIT))
+        return cls(background, unit, np.minimum(statistics, MAX_STATISTIC))
 
 
 def curve_logits(scaled: Array, middles: Array, log_softnesses: Array) -> Array:
@@ -147,15 +147,15 @@ def curve_logits(scaled: Array, middles: Array, log_softnesses: Array) -> Array:
 
 
 def log_prior(middles: Array, log_softnesses: Array, prior: Array) -> Array:
-    """`prior` is PRIOR times the traits. Student's tails let answers overrule it."""
+    """`prior` is PRIOR times the statistics. Student's tails let answers overrule it."""
     middle, log_softness, log_spread = prior
     distances = ((middles - middle) / np.exp(log_spread)) ** 2
     distances += ((log_softnesses - log_softness) / SOFTNESS_SPREAD) ** 2
     return -(TAILS + 2) / 2 * np.log1p(distances / TAILS)
 
 
-def _range_of(shares: Array, weights: Array, trust: float, n_photos: int) -> Array:
-    """Give the shortest range and the mean, over the curves, each one's own error and the photos' luck."""
+def _credible_interval(shares: Array, weights: Array, trust: float, n_photos: int) -> Array:
+    """Return the shortest credible interval and the mean of a precision, as a beta-binomial mixture."""
     order, n_trials = np.argsort(shares), min(n_photos, MAX_TRIALS)
     middles = np.cumsum(weights[order]) - weights[order] / 2
     typical = np.interp((np.arange(N_QUANTILES) + 0.5) / N_QUANTILES, middles, shares[order])
@@ -170,8 +170,8 @@ def _range_of(shares: Array, weights: Array, trust: float, n_photos: int) -> Arr
     return np.array([starts[best] / n_trials, ends[best] / n_trials, weights @ shares])
 
 
-class Finds:
-    """What one concept's held-out values and labels say about its unlabelled photos."""
+class PrecisionPosterior:
+    """The posterior over one concept's calibration curves, given its held-out values and its labels."""
 
     def __init__(
         self,
@@ -192,12 +192,12 @@ class Finds:
             # Yes answers with no example and no No beside them were picked as examples are.
             origins = np.where(origins == ASKED, GIVEN, origins)
         counted = np.where(origins == GIVEN, DRAWN, origins) if alike else origins
-        on_words = rests_on_words(labels, described=described)
+        zero_shot = is_zero_shot(labels, described=described)
         self._bins = Histogram.of(values, labels, counted)
-        outline = Outline.of(values, labels, origins, on_words=on_words)
+        profile = ScoreProfile.of(values, labels, origins, zero_shot=zero_shot)
         self._unlabelled = values[labels == UNKNOWN].astype(np.float32)
-        prior = np.clip((WORDS_PRIOR if on_words else PRIOR) @ outline.traits, *PRIOR_LIMITS)
-        scaled = (self._bins.values - outline.bulk) / outline.unit
+        prior = np.clip((ZERO_SHOT_PRIOR if zero_shot else PRIOR) @ profile.statistics, *PRIOR_LIMITS)
+        scaled = (self._bins.values - profile.background) / profile.unit
         centre, reach = prior[:2], np.array([6 * np.exp(prior[2]), 4 * SOFTNESS_SPREAD])
         steps = np.meshgrid(np.linspace(-1, 1, N_MIDDLES), np.linspace(-1, 1, N_SOFTNESSES))
         # Many answers leave few points of a grid with any weight, so it closes in on those.
@@ -245,10 +245,10 @@ class Finds:
         taken = self._unlabelled[self.scores(self._unlabelled) >= cut]
         return self.among(taken, self.confirmed if confirmed is None else confirmed)
 
-    def _purities(self) -> Array:
-        """Give equally likely shares of the sure finds that are right.
+    def _confident_precisions(self) -> Array:
+        """Return posterior quantiles of the precision among confident predictions.
 
-        Guesses confirm each other, so even a wrong one has a high value. Only answers can tell.
+        Pseudo-labels confirm each other, so even a wrong one has a high value. Only answers can tell.
         """
         if self._guessed_right is None:
             return np.ones(1)
@@ -259,7 +259,7 @@ class Finds:
         return betaincinv(right + yes, GUESS_TRUST - right + no, (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES)
 
     def among(self, values: Array, confirmed: int = 0) -> Estimate:
-        """Estimate some predicted photos from their values, beside so many that are surely right."""
+        """Estimate the precision and recall of the photos with these values, and of `confirmed` positives."""
         centres, found = self._bins.values, len(values) + confirmed
         counts = np.bincount(
             np.searchsorted((centres[1:] + centres[:-1]) / 2, values), minlength=len(centres)
@@ -269,9 +269,9 @@ class Finds:
         if not len(values):
             return Estimate(found, float(found > 0), 1.0, float(found > 0), recall)
         trust = CURVE_TRUST + self._bins.answers[:, np.flatnonzero(counts)[0] :].sum()
-        purities = self._purities()
+        purities = self._confident_precisions()
         possible = np.outer(hits / len(values), purities).ravel()
         weights = np.repeat(self._weights / len(purities), len(purities))
-        shares = _range_of(possible, weights, trust, len(values))
+        shares = _credible_interval(possible, weights, trust, len(values))
         low, high, precision = ((shares * len(values) + confirmed) / found).tolist()
         return Estimate(found, low, high, precision, recall)
