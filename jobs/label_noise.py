@@ -1,6 +1,5 @@
 """Flip a tenth of a table's labels, and see how well doubtful_labels.csv finds them, beside cleanlab.
 
-    pip install cleanlab
     python -m jobs.label_noise TABLE PRESET --out RUN
 
 Every photo of TABLE needs one class. cleanlab gets the out-of-fold probabilities of a logistic regression on

@@ -23,7 +23,9 @@ from htvw_dask.methods.simd.half import to_half
 from htvw_dask.runtime.storage.files import join, read_bytes
 from htvw_dask.sources.reading import read_collection
 from jobs.figures import htvw, metered
-from jobs.speed.timing import N_TURNS, Timed, row
+from jobs.speed.timing import Timed, row
+
+N_TURNS = 3
 
 
 def _encode_alone(run: str, locations: Sequence[str]) -> float:
@@ -60,7 +62,7 @@ def commands(collection: str) -> Iterator[list[str]]:
     locations = [own.location for own in read_collection(collection).rows]
     with tempfile.TemporaryDirectory() as scratch:
         run, costs, encoding, alone = Path(scratch, "run"), [], [], []
-        for _ in range(3):
+        for _ in range(N_TURNS):
             shutil.rmtree(run, ignore_errors=True)
             costs.append(htvw("run", collection, "--out", run, "--config", "fast", "--workers", 2))
             encoding.append(json.loads((run / "run.json").read_text())["stages"]["encode"]["seconds"])

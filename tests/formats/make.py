@@ -75,6 +75,22 @@ def store():
     htvw_dask.export("run", "sidecars", format="xmp")
 
 
+def reviewed():
+    """A run after a review, of which the last answers are not saved, with the scores that it showed."""
+    table = small.collection(Path("collection"), 24)
+    features = {"words": EVERY_KIND["words"], "tags": {"kind": "tags"}}
+    small.run(table, "run", config=SHARED | {"features": features, "sample": {"descriptors": 200}})
+    with htvw_dask.open_run("run") as run:
+        run.rename_concept("lake", "pond")
+        run.set_threshold("trees", 0.3)
+        run.answer("photos/003.jpg", "pond", True)
+        run.save()
+        for path, value in ("photos/007.jpg", True), ("photos/011.jpg", True), ("photos/015.jpg", False):
+            run.answer(path, "mine", value)
+        run.scores.to_csv("shown.csv")
+    Path("run/report.html").unlink()
+
+
 def interface():
     """The public names and flags."""
     commands = typer.main.get_command(cli.app).commands
@@ -85,7 +101,7 @@ def interface():
     Path("public.json").write_text(json.dumps(public, indent=1))
 
 
-SAMPLES = {"": results, "-store": store, "-interface": interface}
+SAMPLES = {"": results, "-store": store, "-reviewed": reviewed, "-interface": interface}
 
 if __name__ == "__main__":
     for suffix, make in SAMPLES.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import typer
 from PIL import Image
@@ -115,6 +116,30 @@ def test_answers_of_version_1_find_photos_that_were_rewritten_before_the_upgrade
             in small.run("collection/collection.csv", "run", config=settings).notices
         )
     assert [row["path"] for row in small.read_rows("run/labels.csv") if row["source"] == "answered"] == paths
+
+
+@pytest.mark.parametrize("first", ["review", "job"])
+def test_a_reviewed_run_opens_with_all_answers_and_describes_no_photo(tmp_path, monkeypatch, version, first):
+    if version == 1:
+        pytest.skip("it had no review")
+    unpack(version, "-reviewed", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(extract, "describe_photos", described := Mock(wraps=extract.describe_photos))
+    shown = pd.read_csv("shown.csv", index_col="path")
+    if first == "job":
+        htvw_dask.run("collection/collection.csv", "run", scheduler="threads", quiet=True)
+    with htvw_dask.open_run("run") as run:
+        pd.testing.assert_frame_equal(run.scores, shown, atol=0.02, check_dtype=False)
+        labels = run.save().labels
+    answered = labels[labels.source == "answered"]
+    assert answered[["path", "concept"]].values.tolist() == [
+        ["photos/003.jpg", "pond"],
+        ["photos/007.jpg", "mine"],
+        ["photos/011.jpg", "mine"],
+    ]
+    assert json.loads(Path("run/run.json").read_text())["thresholds"]["trees"] == 0.3
+    assert htvw_dask.predict("run", "collection/collection.csv", "now", quiet=True).concepts == list(shown)
+    assert described.call_count == 0
 
 
 def test_names_parameters_and_flags_only_grow(tmp_path, version):

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -196,3 +199,11 @@ def test_words_find_what_they_name_in_the_demo_photos(tmp_path):
     assert average_precision_score(truth, result.scores.flower[list(shown)]) > 0.9
     assert htvw_dask.search(tmp_path, "an orange flower").n_good
     assert not htvw_dask.search(tmp_path, "a submarine").n_good
+
+
+def test_the_benchmark_beside_transformers_gives_its_three_ratios(table, tmp_path):
+    rows = [row for row in small.read_rows(table) if row["labels"] and ";" not in row["labels"]]
+    scenes = small.write_rows(tmp_path / "scenes.csv", [r | {"path": table.parent / r["path"]} for r in rows])
+    command = [sys.executable, "-m", "jobs.speed.pretrained", scenes, "--photos", str(len(rows))]
+    printed = subprocess.run(command, check=True, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE)
+    assert printed.stdout.decode().count("×") == 3

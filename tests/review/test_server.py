@@ -8,6 +8,7 @@ from PIL import Image
 import htvw_dask
 from htvw_dask.review.server import make_app
 from tests import small
+from tests.review.conftest import make_archive
 
 
 def client_of(folder):
@@ -119,3 +120,25 @@ def test_a_cut_moves_the_photos_that_its_preview_named(call, truth):
     ]
     alike = paths(call("photos", view="like", like=["old/2.jpg"]))
     assert [truth[path] for path in alike[:8]].count("owl") >= 6
+
+
+def test_the_page_finds_alike_what_similar_does(call, folder):
+    matches = [match.path for match in htvw_dask.similar(folder, "old/6.jpg", top=20)]
+    shown = paths(call("photos", view="like", like=["old/6.jpg"]))
+    assert [path for path in shown if path in matches] == matches
+    assert set(matches) <= set(shown[:21])
+
+
+@pytest.mark.parametrize("n_labelled", [60, 300], ids=["a few examples", "mostly labelled"])
+def test_the_page_doubts_the_labels_that_the_table_does(tmp_path, n_labelled):
+    table, config, truth = make_archive(tmp_path)
+    rows = small.read_rows(table)
+    for number, row in enumerate(rows[:n_labelled]):
+        kind = truth[row["path"]] or "other"
+        row |= {"labels": "dog" if number in (12, 48) else kind, "split": ""}
+    small.run(small.write_rows(table, rows), folder := tmp_path / "run", config=config)
+    client, listed = client_of(folder), small.read_rows(folder / "doubtful_labels.csv")
+    assert {"old/12.jpg", "old/48.jpg"} <= {row["path"] for row in listed}
+    for concept in "cat", "dog", "owl", "other":
+        shown = client.post("/secret/api/photos", json={"view": "doubtful", "concept": concept}).json
+        assert paths(shown) == [row["path"] for row in listed if row["concept"] == concept]
