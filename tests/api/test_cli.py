@@ -52,7 +52,10 @@ def test_config_prints_yaml(htvw):
         (["--set", "seeed=1"], "the nearest is seed"),
         (["--config", "bset"], "neither a file nor a preset"),
         (["--labels", "absent.csv"], "absent.csv"),
-        (["--set", "features.fisher.words=16000", "--set", "features.fisher.pyramid=8x8"], "use fewer words"),
+        (
+            ["--config=classic", "--set=features.fisher.words=16000", "--set=features.fisher.pyramid=8x8"],
+            "use fewer words",
+        ),
         (["--set", "features.tags.wordnet=filter", "--set", "wordnet=absent"], "wordnet"),
     ],
 )

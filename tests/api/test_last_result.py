@@ -66,7 +66,7 @@ def test_a_file_open_elsewhere_leaves_the_old_set(home, htvw, monkeypatch):
     before, replace = {name: data for name, data in results(home).items() if name.count("/") == 1}, os.replace
 
     def as_on_windows(source, target):
-        if target.endswith("photos.csv"):
+        if os.fspath(target).endswith("photos.csv"):
             raise PermissionError(13, "The process cannot access the file")
         replace(source, target)
 

@@ -31,7 +31,7 @@ def all_reused(run):
 
 def test_status_accounts_for_every_byte(finished):
     sizes = upkeep.survey(str(finished)).sizes
-    assert (sizes.total(), sizes["unused"]) == (size(finished), 0)
+    assert (sizes.total(), sizes["unused"]) == (size(finished), size(finished / "store/descriptors"))
     assert (sizes["embed"], sizes["model"]) == (size(finished / "store/eigenmaps"), size(finished / "model"))
     first, _, *lines = htvw("status", finished).splitlines()
     assert first.endswith("finished, 80 photos scored and 0 skipped")

@@ -111,7 +111,7 @@ def kill_before(step, patch):
 
     def guarded(function):
         def call(*arguments, **options):
-            path = next(argument for argument in arguments if isinstance(argument, str))
+            path = next(str(argument) for argument in arguments if isinstance(argument, str | Path))
             if killed or (not re.search(r"/(store|model/\w{12})/", path) and next(steps) == step):
                 killed.append(path)
                 raise KilledError

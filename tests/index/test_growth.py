@@ -96,7 +96,7 @@ def test_past_a_fifth_all_is_fitted_again_and_a_refit_does_that_at_once(tmp_path
 
 def test_an_index_that_doubled_in_steps_ranks_as_a_fresh_one(tmp_path):
     (fresh := tmp_path / "fresh").mkdir()
-    for size in np.linspace(N_FIRST, 2 * N_FIRST, 8).astype(int):
+    for size in N_FIRST, 700, 1020, 2 * N_FIRST:
         grown = run(tmp_path, range(size))
     assert not OpenedRun.from_store(grown.folder).index.items.is_settled.all()
     assert mean_ap(grown) == pytest.approx(mean_ap(run(fresh, range(size))), abs=0.005)

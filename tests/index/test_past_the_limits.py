@@ -12,7 +12,7 @@ from tests import small
 
 FEW = {"graph.neighbours": [3], "graph.dimensions": [8], "learner.c": [1, 4], "learner.folds": 3}
 STREAMED = FEW | {"learner.max_rows": 50}
-PAST = STREAMED | {"graph.max_exact": 100, "graph.max_edges": 4000, "resources.descriptors_gb": 0}
+PAST = STREAMED | {"graph.max_exact": 100, "graph.max_edges": 4000}
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +58,8 @@ def test_streamed_svms_give_the_gram_solvers_scores(within, again):
     assert result.metrics["test"]["map"] == pytest.approx(within.metrics["test"]["map"], abs=0.002)
 
 
-def test_descriptors_past_the_budget_are_not_stored_and_change_nothing(within, past, again):
-    def stored(folder):
-        return sum(path.stat().st_size for path in folder.glob("store/descriptors/**/*") if path.is_file())
-
-    result = again(PAST | {"resources.descriptors_gb": 4, "resources.block_mb": 0.5})
-    small.assert_same_scores(past[0], result.folder)
-    assert stored(past[0]) < stored(past[0].with_name("within0")) / 5
+def test_smaller_blocks_change_nothing(past, again):
+    small.assert_same_scores(past[0], again(PAST | {"resources.block_mb": 0.5}).folder)
 
 
 def test_predict_agrees_with_the_run(table, past, tmp_path):

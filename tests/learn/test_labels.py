@@ -25,7 +25,7 @@ def test_the_run_folder(table, finished):
         assert annotation["source"] == ("given" if own["split"] == "train" else "predicted")
         assert own["split"] != "train" or annotation["labels"] == own["labels"]
     description = json.loads((finished / "run.json").read_text())
-    assert description["format_version"] == 2
+    assert description["format_version"] == 3
     assert " ".join(description["stages"]) == "catalog extract vocabulary encode graph embed train annotate"
 
 

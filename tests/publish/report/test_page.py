@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,8 +83,9 @@ def test_a_wrong_label_is_doubted_until_it_is_judged(copied, tmp_path):
     flower = page.read(run).concepts()["flower"]
     assert flower.paths("doubtful")[0] == "…/" + wrong["path"].rpartition("/")[2]
 
-    asked = [wrong["path"], *(flower.paths("sample") + flower.paths("closest"))[:3]]
-    small.run(table, run, labels=[judge(tmp_path, zip(asked, ["flower"] * 4, [1, 1, 0, ""], strict=True))])
+    asked = [flower.paths("doubtful")[0], *(flower.paths("sample") + flower.paths("closest"))[:3]]
+    paths = [shown.replace("…", str(Path(wrong["path"]).parent)) for shown in asked]
+    small.run(table, run, labels=[judge(tmp_path, zip(paths, ["flower"] * 4, [1, 1, 0, ""], strict=True))])
     report = page.read(run)
     assert not {path for kind in GALLERIES for path in report.concepts()["flower"].paths(kind)} & {*asked}
     assert "Of 44 photos" in report.concepts()["flower"].text  # 45, less the judged one

@@ -65,7 +65,7 @@ def test_a_file_as_windows_saves_it(encoding, tmp_path):
 )
 def test_a_bad_setting_is_named_in_one_line(override, message):
     with pytest.raises(InputError, match=re.escape(message)) as caught:
-        load_settings("default", [override])
+        load_settings("classic", [override])
     assert "\n" not in str(caught.value)
 
 
