@@ -79,7 +79,11 @@ def test_an_old_store_is_reused_and_every_output_keeps_its_fields(tmp_path, monk
         True,
         0,
     )
-    small.assert_same_scores(old, "run", tolerance=0.02)
+    # Graphs of so few tags are all ties, which each kind of processor rounds its own way.
+    untagged = [row["path"] for row in small.read_rows("collection/collection.csv") if not row["tags"]]
+    then, now = ([small.scores(run)[path] for path in untagged] for run in (old, "run"))
+    assert len(untagged) == 4
+    np.testing.assert_allclose(now, then, atol=1e-3)
     for table in old.glob("*.csv"):
         assert table.read_text().split()[0] == Path("run", table.name).read_text().split()[0]
     for name in "run.json", "metrics.json", "model/model.json":
