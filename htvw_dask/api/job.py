@@ -38,7 +38,8 @@ def _index_summary(run: OpenedRun) -> Result:
 
 def _steps(run: OpenedRun, request: Request, inputs: Inputs, claim: Claim) -> Result:
     collection, checks = files.absolute(request.collection), [*inputs.checks, *request.checks]
-    index(run, collection, inputs.rows, checks=checks, relabel=inputs.relabel, refit=request.refit)
+    with run.cache.origin_kept_if_refused():
+        index(run, collection, inputs.rows, checks=checks, relabel=inputs.relabel, refit=request.refit)
     if request.index_only:
         return _index_summary(run)
     run = with_answers(run, Answers.replay(AnswerLog(run.folder)))

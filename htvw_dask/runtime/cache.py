@@ -1,13 +1,14 @@
 """A run's store as a cache: a result is named by its inputs, and computed if it is missing."""
 
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from htvw_dask.errors import InputError
 from htvw_dask.methods.arrays import Array, Rows, batches, ranges_of
 from htvw_dask.redaction import redact_all
 from htvw_dask.runtime import upgrade
@@ -155,6 +156,18 @@ class Cache:
         """Change every fingerprint from now on, which leaves the earlier work whole until it is cleaned."""
         self.origin, self.used, self.is_afresh = Origin([uuid.uuid4().hex]), set(), True
         self.keep_origin()
+
+    @contextmanager
+    def origin_kept_if_refused(self) -> Iterator[None]:
+        """Go back to the earlier work if bad input stops a refit."""
+        origin = self.origin
+        try:
+            yield
+        except InputError:
+            if self.origin != origin:
+                self.origin = origin
+                self.keep_origin()
+            raise
 
     def name(self, url: str) -> str:
         """What stands for a stored object in fingerprints, so that a run folder can be moved."""

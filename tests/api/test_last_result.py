@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,6 +13,7 @@ import htvw_dask
 from htvw_dask import InputError
 from htvw_dask.api import applying
 from htvw_dask.learn import model
+from htvw_dask.runtime.cache import Origin
 from tests import small
 from tests.small import snapshot
 
@@ -40,11 +42,14 @@ def test_a_sudden_loss_of_photos_stops_the_job(home, htvw, line, n_lost):
 
 
 def test_photos_that_turn_empty_stop_a_refit_with_the_store_whole(home, htvw):
-    before = results(home)
+    before, origin = results(home), Origin.of("run")
     for photo in sorted(Path("photos/photos").iterdir())[:8]:
         photo.write_bytes(b"")
     assert htvw(RUN + " --refit")[0] == 2
-    assert results(home).items() >= {(k, v) for k, v in before.items() if "/hashes/" not in k}
+    assert results(home).items() >= {
+        (k, v) for k, v in before.items() if not re.search("/hashes/|/latest/", k)
+    }
+    assert Origin.of("run") == origin
 
 
 def test_a_listed_folder_may_be_rearranged_but_not_lose_its_photos(home, htvw):

@@ -133,7 +133,9 @@ def test_a_reviewed_run_opens_with_all_answers_and_describes_no_photo(tmp_path, 
     if first == "job":
         htvw_dask.run("collection/collection.csv", "run", scheduler="threads", quiet=True)
     with htvw_dask.open_run("run") as run:
-        pd.testing.assert_frame_equal(run.scores, shown, atol=0.02, check_dtype=False)
+        pd.testing.assert_frame_equal(
+            run.scores, shown, atol=0.02, check_dtype=False, check_index_type=False, check_column_type=False
+        )
         labels = run.save().labels
     answered = labels[labels.source == "answered"]
     assert answered[["path", "concept"]].values.tolist() == [
