@@ -51,9 +51,9 @@ def _index(url: str) -> tuple[list[str], dict[str, Array]]:
     return store.read_meta(url)["blocks"], store.read(url, ["blocks", "offsets"])
 
 
-@lru_cache(maxsize=64)
-def _present(url: str) -> Array:
-    return store.read(url, ["present"])["present"]
+@lru_cache(maxsize=32)
+def _column(url: str, name: str) -> Array:
+    return store.read(url, [name])[name]
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ class Matrix:
     @property
     def present(self) -> Array:
         """Which photos have the feature at all."""
-        return _present(self.index)
+        return _column(self.index, "present")
 
     def ids(self) -> Array:
-        return store.read(self.index, ["ids"])["ids"]
+        return _column(self.index, "ids")
 
     def fingerprint_of(self, rows: Array) -> str:
         """Name the content of some rows, whatever the other rows are."""
