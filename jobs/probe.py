@@ -34,7 +34,9 @@ def principal_vectors(folder: str) -> pd.DataFrame:
     """Give all visual features of a run, by path, on their first 256 principal axes."""
     run = OpenedRun.from_store(folder)
     vectors = vectors_of(run, [name for name in run.settings.features if not run.settings.needs_tags(name)])
-    return pd.DataFrame(PCA(256, random_state=0).fit_transform(vectors.to_numpy()), vectors.index)
+    return pd.DataFrame(
+        PCA(min(256, *vectors.shape), random_state=0).fit_transform(vectors.to_numpy()), vectors.index
+    )
 
 
 def figures(scores: Array, found: Array, truth: Array) -> dict[str, float | None]:

@@ -17,13 +17,14 @@ from tests import small
 
 pytestmark = pytest.mark.system
 needs_vlfeat = pytest.mark.skipif(not vlfeat_sift.available(), reason="needs VLFeat (Debian: libvlfeat-dev)")
+LIGHT = {"images": {"size": 64}, "features": {"gist": {"kind": "gist"}}, "learner": {"folds": 2, "c": 1}}
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """Tables of one set of photos, and a run of two of them. Jobs in this process share one worker."""
     home = small.collection(tmp_path_factory.mktemp("jobs"), 240).parent
-    (home / "small.yaml").write_text(json.dumps(small.SMALL))
+    (home / "small.yaml").write_text(json.dumps(LIGHT))
     rows = pd.read_csv(home / "collection.csv").dropna(subset="labels")
     rows.to_csv(home / "labelled.csv", index=False)
     rows[~rows.labels.str.contains(";")].to_csv(home / "classes.csv", index=False)
@@ -31,7 +32,7 @@ def home(tmp_path_factory):
     rows.assign(labels=rows.labels.where(examples))[["path", "labels"]].to_csv(home / "one.csv", index=False)
     rows[~examples][["path", "labels"]].to_csv(home / "one.truth.csv", index=False)
     for name in "labelled", "one":
-        small.run(home / f"{name}.csv", home / f"run-{name}")
+        small.run(home / f"{name}.csv", home / f"run-{name}", config=LIGHT)
     with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
         yield home
 
@@ -56,7 +57,7 @@ def script(home, tmp_path, monkeypatch, capsys):
         ("growth {home}/classes.csv {home}/small.yaml --steps 1 --out {out}", r"all: (0\.[6-9]|1)"),
         ("rare_concepts {home}/labelled.csv --config {home}/small.yaml --out {out}", r"mean F1 of 0\.\d"),
         ("label_noise {home}/classes.csv {home}/small.yaml --out {out}", r"cleanlab +precision \d"),
-        ("probe {home}/run-labelled {home}/labelled.csv --feature fisher", r"probe +0\.[6-9]"),
+        ("probe {home}/run-labelled {home}/labelled.csv --feature gist", r"probe +0\.[6-9]"),
         ("answer_curve --archive {home}/run-one {home}/one.truth.csv --answers 5", r"random +0 +[01]\.\d"),
         ("archives.tables {home} {home}/small.yaml --out {out}", r"mean +[01]\.\d"),
         ("archives {home}/run-labelled --archives 3 --answers 5", r"all +[01]\.\d"),
@@ -65,7 +66,7 @@ def script(home, tmp_path, monkeypatch, capsys):
         ("scale_tables --rows 1000", r"\| ids \| 1,000 \|"),
         ("update_cost {out} --vectors 1000 --dims 16", r"1% more: \d"),
     ],
-    ids=lambda text: text.split()[0] if "{" in text or "--" in text else "",
+    ids=lambda text: text.split()[0],
 )
 def test_a_script_prints_its_figure(script, line, figure):
     assert re.search(figure, script(line))

@@ -39,14 +39,16 @@ def test_answers_outlast_a_killed_server_and_are_saved(folder, truth, tmp_path):
     with Minio(tmp_path) as minio:
         minio.upload(folder, "archive/run")
         with killed_afterwards("s3://archive/run", minio) as call:
-            asked = [photo["path"] for photo in call("ask", concept="dog", count=6, passed=[])["photos"]]
+            asked = call("ask", concept="dog", count=6, passed=[])["photos"]
             call(
                 "answer",
-                answers=[{"paths": [at], "concept": "dog", "value": truth[at] == "dog"} for at in asked],
+                answers=[
+                    {"photos": [at], "concept": "dog", "value": truth[at["path"]] == "dog"} for at in asked
+                ],
             )
         with killed_afterwards("s3://archive/run", minio) as call:
             call("save")
         with minio.fs.open("archive/run/labels.csv") as stream:
             labels = pd.read_csv(stream)
     answered = labels[labels.source == "answered"]
-    assert set(answered.path) == {path for path in asked if truth[path] == "dog"} != set()
+    assert set(answered.path) == {at["path"] for at in asked if truth[at["path"]] == "dog"} != set()

@@ -12,6 +12,8 @@ from pathlib import Path
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import writing
 
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the Hub's client reads it when it is imported
+
 #: The presets' models, each with the commit that is used where no revision is set, and its checksum.
 PINNED = {
     "facebook/dinov2-small": (

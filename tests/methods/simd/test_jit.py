@@ -23,5 +23,5 @@ def test_an_install_with_no_place_for_the_cache_runs(tmp_path):
         marker.with_name("__pycache__").touch()
     env = {"HOME": os.devnull, "TMPDIR": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], cwd=tmp_path, env=env, text=True)
-    assert output.strip() == f"{package}/simd/half.py 2.0"
+    assert output.strip() == f"{package}/methods/simd/half.py 2.0"
     assert not list(tmp_path.rglob("*.nb[ic]"))

@@ -80,7 +80,9 @@ def test_finding_sorting_and_the_map(visit, copied, tmp_path):
     tab.get_by_label("Highlight a concept").select_option(label="lake")
     lit = tab.locator("#cells span:not(.dimmed)")
     lakes = {row["path"] for row in small.read_rows(run / "annotations.csv") if "lake" in row["labels"]}
-    assert {cell.get_attribute("title") for cell in lit.all()} == lakes
+    assert {cell.get_attribute("title") for cell in lit.all()} == {
+        "…/" + path.rpartition("/")[2] for path in lakes
+    }
     lit.first.hover()
     assert "lake" in tab.locator("#pointed").inner_text().rpartition(":")[2]
 

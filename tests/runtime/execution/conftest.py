@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from tests import small
 
@@ -22,7 +23,9 @@ def finished(table, tmp_path_factory):
 def poisoned(table, tmp_path_factory):
     """The collection with one more test photo, which crashes the decoder of a process under `Faults`."""
     folder = shutil.copytree(table.parent, tmp_path_factory.mktemp("poisoned") / "collection")
-    (folder / "photos/poison.jpg").write_bytes((folder / "photos/001.jpg").read_bytes() + b"CRASH")
+    with Image.open(folder / "photos/001.jpg") as photo, open(folder / "photos/poison.jpg", "wb") as poison:
+        photo.rotate(180).save(poison, "JPEG")
+        poison.write(b"CRASH")
     rows = small.read_rows(table)
     return small.write_rows(
         folder / table.name, [*rows, rows[0] | {"path": "photos/poison.jpg", "split": "test"}]
