@@ -11,15 +11,13 @@ features:
   patches:
     descriptor: {type: pretrained}
     encoder: localized-soft
-    words: 512
+    words: 384
     neighbours: 32
     topology: {order: 2, cap: 4, weight: 0.05}
     pooling: max
   tags:
     kind: tags
     weight: 0.5
-sample:
-  descriptors: 50000
 graph:
   neighbours: 25
   dimensions: 100
