@@ -1,7 +1,8 @@
 """Time `htvw update` beside a full run, on the synthetic vectors of jobs.scale_vectors.
 
-    python -m jobs.update_cost FOLDER [--vectors N] [--dims N] [--labelled PERCENT]
+    python -m jobs.update_cost FOLDER [--vectors N] [--dims N]
 
+One in a hundred of the first 100,000 is labelled, so that training does not dwarf the index.
 The first update finds nothing new. The second finds 1% more rows, which have no labels.
 """
 
@@ -20,14 +21,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--vectors", type=int, default=100_000)
     parser.add_argument("--dims", type=int, default=256)
-    parser.add_argument("--labelled", type=int, default=10, metavar="PERCENT")
     arguments = parser.parse_args()
     folder, n_vectors, run = arguments.folder.absolute(), arguments.vectors, arguments.folder / "run"
-    source, vectors = make_vectors(
-        folder / "all", n_vectors + n_vectors // 100, arguments.dims, arguments.labelled
-    )
+    source, vectors = make_vectors(folder / "all", n_vectors + n_vectors // 100, arguments.dims, 1)
     rows, table, file = pd.read_csv(source, dtype=str), folder / "vectors.csv", folder / "vectors.npy"
-    rows.loc[n_vectors:, ["labels", "split"]] = None
+    rows.loc[min(n_vectors, 100_000) :, ["labels", "split"]] = None
 
     def provide(count: int) -> None:
         rows[:count].to_csv(table, index=False)

@@ -64,7 +64,7 @@ def script(home, tmp_path, monkeypatch, capsys):
         ("archives {home}/run-labelled --archives 3 --fit", r"^\[\[\d"),
         ("scale_vectors {out} --vectors 1000 --dims 16", r"workers restarted 0"),
         ("scale_tables --rows 1000", r"\| ids \| 1,000 \|"),
-        ("update_cost {out} --vectors 1000 --dims 16", r"1% more: \d"),
+        ("update_cost {out} --vectors 3000 --dims 16", r"1% more: \d"),
     ],
     ids=lambda text: text.split()[0],
 )
