@@ -17,7 +17,7 @@ def job():
 @pytest.mark.parametrize(("n_photos", "most"), [(50_000, 300), (10**6, 500), (10**7, 5000)])
 def test_batches_of_photos_grow_with_the_collection(job, n_photos, most):
     photo_bytes = 6 * 6000
-    size = batch_size(job, n_photos, photo_bytes)
+    size = batch_size(job.cache, job.settings, n_photos, photo_bytes)
     assert n_photos / size <= most
     assert size * photo_bytes <= job.cache.block_bytes
 

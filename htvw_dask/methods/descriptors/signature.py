@@ -1,6 +1,6 @@
 """A 64-bit perceptual hash: which of a photo's lowest cosine frequencies lie above their median.
 
-PixelCache saved at another size or quality, and the frames of a burst, differ in few bits.
+Copies saved at another size or quality, and the frames of a burst, differ in few bits.
 """
 
 import cv2

@@ -134,7 +134,7 @@ def annotate(
         column = by_item[row_items, c]
         column[trained] = np.where(np.isnan(routed[:, c]), column[trained], routed[:, c])
         scores[:, c], values[:, c] = column, _log_odds(column)
-    # PixelCache may be labelled differently, or not at all. One that was trained on stands for its item.
+    # Copies may be labelled differently, or not at all. One that was trained on stands for its item.
     distinct = np.argsort(~trained, kind="stable")
     distinct = distinct[np.unique(row_items[distinct], return_index=True)[1]]
     calibrated = calibrate_heads(run, training, heads, held_out[-1], lambda at, c: values[distinct[at], c])
