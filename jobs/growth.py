@@ -1,4 +1,4 @@
-"""Grow an index from half of a table to all of it, and compare each step's mAP with that of a fresh fit.
+"""Grow an index from half of a table to all of it, and give each step's mAP, and that of a fresh run.
 
     python -m jobs.growth TABLE PRESET --out FOLDER [--steps 10] [--drift SHARE...] [--by-class]
 
@@ -21,7 +21,7 @@ def grown(rows: pd.DataFrame, sizes: list[int], folder: Path, preset: str, drift
     figures = []
     for size in sizes:
         rows[:size].to_csv(table := folder / "photos.csv", index=False)
-        with patch.object(cache, "MAX_DRIFT", drift):
+        with patch.object(cache, "MAX_DRIFT", drift if figures else 0):
             result = htvw_dask.run(table, folder / "run", config=preset, scheduler="threads", quiet=True)
         figures.append(result.metrics["test"]["map"])
     return figures
@@ -41,11 +41,13 @@ if __name__ == "__main__":
     photos = photos.sort_values("labels", kind="stable") if arguments.by_class else photos
     steps = np.linspace(len(photos) // 2, len(photos), arguments.steps + 1).astype(int).tolist()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    maps = {
-        drift: grown(photos, steps, arguments.out, arguments.preset, drift) for drift in (0, *arguments.drift)
-    }
+    maps = {drift: grown(photos, steps, arguments.out, arguments.preset, drift) for drift in arguments.drift}
     print(pd.DataFrame(maps, steps).round(4))
     fresh = htvw_dask.run(
-        arguments.out / "photos.csv", arguments.out / "fresh", config=arguments.preset, quiet=True
+        arguments.out / "photos.csv",
+        arguments.out / "fresh",
+        config=arguments.preset,
+        scheduler="threads",
+        quiet=True,
     )
     print(f"a fresh run of all: {fresh.metrics['test']['map']:.4f}")
