@@ -91,7 +91,7 @@ def test_the_default_sees_a_thing_at_the_edge(tmp_path):
     pasted.save(tmp_path / "pasted.png")
     for grid, is_seen in (load_settings().pretrained.grid, True), (None, False):
         _, whole, _ = described([plain, tmp_path / "pasted.png"], model=NAME, precision="int8", grid=grid)
-        assert (whole[0, 0] @ whole[1, 0] < 0.95) == is_seen
+        assert (whole[0, 1] @ whole[1, 1] < 0.95) == is_seen  # the mean of the patch tokens
 
 
 def save(folder, model):
