@@ -20,7 +20,7 @@ from tests import small
 from tests.api.test_lasting import with_comment
 from tests.sources.images.test_cameras import GBR
 
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+pytestmark = [pytest.mark.system, pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))]
 
 
 def unpack(version, suffix, folder):

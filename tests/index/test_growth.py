@@ -16,6 +16,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.runtime.storage import containers
 from tests import small
 
+pytestmark = pytest.mark.system
 N_FIRST, N_CONCEPTS = 600, 3
 RNG = np.random.default_rng(0)
 CLASSES = RNG.integers(2 * N_CONCEPTS, size=2 * N_FIRST)

@@ -10,6 +10,7 @@ import htvw_dask
 from jobs import scale_recall
 from tests import small
 
+pytestmark = pytest.mark.system
 FEW = {"graph.neighbours": [3], "graph.dimensions": [8], "learner.c": [1, 4], "learner.folds": 3}
 STREAMED = FEW | {"learner.max_rows": 50}
 PAST = STREAMED | {"graph.max_exact": 100, "graph.max_edges": 4000}

@@ -12,6 +12,7 @@ from htvw_dask.runtime.execution import cluster
 from htvw_dask.sources.images import decoding, photos
 from tests import small
 
+pytestmark = pytest.mark.system
 N_PHOTOS = 30
 CHEAP = {"learner.inputs": "features"}
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests import small
 
+pytestmark = pytest.mark.system
+
 
 def redone(run):
     stages = json.loads((run / "run.json").read_text())["stages"]

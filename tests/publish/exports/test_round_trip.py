@@ -19,6 +19,7 @@ from tests import small
 from tests.publish.exports.test_merging import exiftool, export, fields
 from tests.runtime.execution.processes import need
 
+pytestmark = pytest.mark.system
 IMMICH_DATES = "SubSecDateTimeOriginal", "SubSecCreateDate", "DateTimeOriginal", "CreationDate", "CreateDate"
 
 
