@@ -18,7 +18,7 @@ from htvw_dask.runtime import cache
 
 
 def grown(rows: pd.DataFrame, sizes: list[int], folder: Path, preset: str, drift: float) -> list[float]:
-    figures = []
+    figures: list[float] = []
     for size in sizes:
         rows[:size].to_csv(table := folder / "photos.csv", index=False)
         with patch.object(cache, "MAX_DRIFT", drift if figures else 0):
