@@ -30,6 +30,13 @@ test-deploy: install-dev
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" unshare --net --uts --pid --fork --mount-proc \
 		tini -- $(BIN)/python -m pytest -ra tests/deploy/test_real.py
 
+# The pages' scripts. This alone needs Node.
+test-page: export PATH := $(CURDIR)/.tools/bin:$(PATH)
+test-page:
+	npm install --silent --no-package-lock --prefix tests/page
+	tests/page/node_modules/.bin/eslint --config tests/page/eslint.config.js htvw_dask tests/page
+	node --test tests/page/state.test.js
+
 lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

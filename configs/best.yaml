@@ -35,5 +35,3 @@ features:
     unit: stems
 sample:
   descriptors: 250000
-learner:
-  stacking: true

@@ -20,5 +20,3 @@ sample:
 learner:
   inputs: features
   feature_weights: given
-  c: [0.5, 4]
-  folds: 3

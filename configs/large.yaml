@@ -18,6 +18,4 @@ features:
 sample:
   descriptors: 100000
 learner:
-  c: [0.25, 1, 4]
-  folds: 3
   max_rows: 5000  # with vectors this short, streaming is the quicker well before memory calls for it

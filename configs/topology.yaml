@@ -8,4 +8,5 @@ features:
     pooling: max
     pyramid: [1x1, 2x2, 3x1]
 learner:
+  kind: cross-validated
   inputs: features

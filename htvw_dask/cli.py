@@ -190,21 +190,22 @@ def review(
     run: Run,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Any free one by default.")] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    address: Annotated[str, typer.Option(metavar="URL", help="By which a proxy lets you reach it.")] = "",
 ) -> None:
     """Check and correct a run's labels in a local web page, or teach it concepts from nothing."""
     from htvw_dask.api.reviewing import open_run
     from htvw_dask.review.server import serve
 
-    def announce(address: str) -> None:
-        print(f"{address}\nEvery answer is kept at once. Ctrl-C stops the page.", flush=True)
+    def announce(url: str) -> None:
+        print(
+            f"{url}\nEvery answer is kept at once. Ctrl-C stops the page, and saves the results.", flush=True
+        )
 
     if advice := (opened := open_run(run)).gallery.advice_if_moved():
         print(f"notice: {advice}", file=sys.stderr)
-    serve(opened, port, announce, open_browser=not no_browser)
-    if opened.unsaved:
-        print(
-            "Your answers are kept, but the results do not have them yet: Save, export or predict adds them."
-        )
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)  # a closed terminal ends it as Ctrl-C does
+    serve(opened, port, announce, open_browser=not no_browser, address=address)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import index
 from htvw_dask.learn.step import learn
 from htvw_dask.methods.arrays import Array
-from htvw_dask.publish.step import annotate_all
+from htvw_dask.publish.annotate.scores import annotate
 from htvw_dask.runtime.cache import FOLDERS, SCRATCH
 from htvw_dask.runtime.execution.local_workers import default_workers
 from htvw_dask.runtime.execution.progress import STAGES, Journal, duration
@@ -86,7 +86,7 @@ def _trial(collection: str, rows: PhotoTable, settings: Settings) -> dict[str, A
         if settings.descriptions or rows.where(lambda row: row.positives and row.split != "test").any():
             trained = learn(run)
             with run.journal.stage("annotate"):
-                annotate_all(run, trained)
+                annotate(run, trained)
         tree = files.tree(run.cache.root)
 
     def n_bytes(stage: str) -> int:

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from htvw_dask.api.unsaved import save_answers
 from htvw_dask.errors import InputError
 from htvw_dask.methods.statistics.metrics import measure
 from htvw_dask.publish.exports.tables import read_annotations, read_scores
+from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.loading import Overrides, load_table_settings
 from htvw_dask.runtime.settings.schema import Labels, TableSettings
 from htvw_dask.runtime.storage import files
@@ -55,6 +57,8 @@ def evaluate(
     True
     """
     location = files.absolute(scores)
+    if files.is_folder(location):
+        save_answers(location, Journal(quiet=True))
     OutputFolder(location.removesuffix("/scores.csv")).check_whole()
     paths, concepts, values = read_scores(location)
     folder = _folder_of(location)

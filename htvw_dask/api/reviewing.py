@@ -67,7 +67,7 @@ class Review(Session):
     def precision_range(self, concept: str) -> tuple[float, float]:
         """Return a 90% range for the share of `found` that is right."""
         outcome = self._exact(concept)
-        return outcome.summary(outcome.predicted)[1:]
+        return outcome.estimate(outcome.predicted)[1:3]
 
     def _exact(self, concept: str) -> Outcome:
         self.sync()
@@ -94,7 +94,7 @@ def open_run(run: str | os.PathLike[str]) -> Review:
         found(concept), precision_range(concept)
             The finds, best first, and a 90% range for the share of them that is right.
         concepts, add_concept(name, description=None), rename_concept(concept, name), remove_concept(concept)
-        merge_concepts(concept, into), set_threshold(concept, threshold)
+        merge_concepts(concept, into), describe_concept(concept, description), set_threshold(concept, threshold)
         scores, labels, skipped
             DataFrames as those of `Result`, after all answers so far.
         unsaved, save()

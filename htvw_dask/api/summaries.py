@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import median
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from htvw_dask.publish.report.grades import in_percent
 from htvw_dask.redaction import redact, redact_all
+from htvw_dask.sources.rows import named_few
 
 if TYPE_CHECKING:
     from htvw_dask.publish.result import Result
@@ -24,21 +26,25 @@ def _figures(metrics: Mapping[str, Any]) -> str:
 def _print_finds(per_concept: Mapping[str, Any]) -> None:
     """List the concepts with the most finds, each with the range of its precision."""
     names = sorted(sorted(per_concept, key=lambda name: -per_concept[name]["found"])[:_MAX_LISTED])
-    if not any(per_concept[name]["found"] for name in names):
-        print("no photo without labels was given a concept")
-        return
-    width = max(map(len, names))
+    width, advised = max(map(len, names)), defaultdict(list)
     for name in names:
-        found, checked, (low, high) = (
-            per_concept[name][key] for key in ("found", "checked", "precision_range")
+        entry = per_concept[name]
+        basis = (
+            "at a guess" if entry["guess"] else f"({entry['checked']:,} checked)" if entry["checked"] else ""
         )
-        right = f", {in_percent(low, high)} of them right" if found else ""
-        print(f"  {name:<{width}}  {found:>6,} found{right}" + (f" ({checked:,} checked)" if checked else ""))
+        right = f", {in_percent(*entry['precision_range'])} of them right {basis}" if entry["found"] else ""
+        print(f"  {name:<{width}}  {entry['found']:>6,} found{right}".rstrip())
     if len(per_concept) > len(names):
         print(f"  and {len(per_concept) - len(names)} more concepts, in metrics.json")
-    ranges = [entry["precision_range"] for entry in per_concept.values() if entry["found"]]
-    if any(high - low > _WIDE for low, high in ranges):
-        print("to narrow a wide range, answer for about 20 of the concept's finds in `htvw review`")
+    for name, entry in per_concept.items():
+        advised[entry["advice"]].append(name)
+    for text in filter(None, advised):
+        print(f"{named_few(advised[text])}: {text}")
+    ranges = [(entry["guess"], *entry["precision_range"]) for entry in per_concept.values() if entry["found"]]
+    if any(is_guess or high - low > _WIDE for is_guess, low, high in ranges):
+        print(
+            "to measure a guess or narrow a range, answer for about 20 of a concept's photos in `htvw review`"
+        )
 
 
 def _suggest_a_model(result: "Result") -> None:

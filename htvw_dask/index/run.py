@@ -1,5 +1,6 @@
 """An opened run folder: its settings, its store and its index."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -13,6 +14,7 @@ from htvw_dask.runtime.execution.tasks import Runner
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.upgrade import current_settings
+from htvw_dask.sources.table import PhotoTable
 
 
 @dataclass
@@ -21,6 +23,9 @@ class OpenedRun:
     settings: Settings
     #: Of the answers that lie over the index's rows.
     answers_key: str = ""
+    #: With answers: the rows without them, and what the collection's concepts are called now, if anything.
+    unanswered_rows: PhotoTable | None = None
+    name_now: Callable[[str], str | None] = str
     #: Set by the index step, or by `from_store`.
     index: Index = field(init=False, repr=False)
 
@@ -64,4 +69,5 @@ class OpenedRun:
     def keep_index(self, index: Index) -> None:
         self.index, cache, (arrays, meta) = index, self.cache, index.stored(self.cache.root)
         name = cache.name(cache.put(cache.url("photos", arrays, meta), arrays, meta))
-        cache.note("index", {"name": name, "settings": self.settings.as_json(), "store": sorted(cache.used)})
+        note = {"name": name, "settings": self.settings.as_json(), "store": sorted(cache.used)}
+        cache.note("index", note | {"notices": list(self.journal.notices)})

@@ -21,9 +21,9 @@ from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.methods.arrays import Array, Rows, dense
 from htvw_dask.methods.graph.eigenmaps import EdgeRule, Eigenmap, coordinates
 from htvw_dask.methods.graph.projection import Projection
-from htvw_dask.methods.learning.heads import decide, route
+from htvw_dask.methods.learning.scorer import decide, route
 from htvw_dask.methods.simd.half import from_half, to_half
-from htvw_dask.methods.statistics.calibration import UNREACHABLE, thresholds_for
+from htvw_dask.methods.statistics.thresholds import UNREACHABLE, thresholds_for
 from htvw_dask.runtime.storage import files, store
 
 #: So many decoded photos are scored together.

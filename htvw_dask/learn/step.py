@@ -12,9 +12,11 @@ from htvw_dask.index.graph import StoredGraph
 from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import graph_and_embed
-from htvw_dask.learn.train.heads import train
+from htvw_dask.learn.train import cross_validated, self_trained
+from htvw_dask.learn.train.heads import head_features
 from htvw_dask.learn.train.labels import Training, build_training
-from htvw_dask.learn.train.positive_unlabelled import train_positive_unlabelled
+from htvw_dask.learn.train.rows import TrainingRows
+from htvw_dask.learn.train.sample import SampleOfRun
 from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
@@ -29,9 +31,15 @@ class Trained:
     graphs: dict[str, StoredGraph]
     embedding: Embedding
     heads: list[str]
+    held_out_items: Array  # those that the heads have held-out values for
+    calibration_items: Array
 
 
-def _views(run: OpenedRun, training: Training) -> tuple[Views, dict[str, str]]:
+def whole_views(run: OpenedRun) -> Views:
+    return {name: [matrix] for name, matrix in run.index.matrices.items()}
+
+
+def _views_by_fold(run: OpenedRun, training: TrainingRows) -> tuple[Views, dict[str, str]]:
     """Complete the index with the features that read labels, which each fold must fit for itself."""
     index, label_views = run.index, [(training.url, view) for view in range(training.n_views)]
     views = {name: [matrix] * training.n_views for name, matrix in index.matrices.items()}
@@ -81,10 +89,17 @@ def tagged_items(settings: Settings, index: Index, views: Views) -> Array:
 
 
 def learn(run: OpenedRun) -> Trained:
-    training = build_training(run)
-    views, vocabularies = _views(run, training)
-    features, graphs, embedding, matrices = learner_inputs(run, views, (training.sample or training).items)
+    training, sample = build_training(run), SampleOfRun(run)
+    folded = cross_validated.folded_rows(run, training) if sample.is_cross_validated else None
+    views, vocabularies = (
+        _views_by_fold(run, folded) if folded else (whole_views(run), run.index.vocabularies)
+    )
+    features, graphs, embedding, matrices = learner_inputs(run, views, (folded or sample).items)
+    names = head_features(run.settings, list(features))
     with run.journal.stage("train"):
-        method = train_positive_unlabelled if training.sample else train
-        heads = method(run, training, list(features), matrices, embedding.candidates)
-    return Trained(training, views, vocabularies, features, graphs, embedding, heads)
+        if folded:
+            heads = cross_validated.train(run, folded, names, matrices, embedding.candidates)
+        else:
+            heads = self_trained.train(sample, training, names, matrices, embedding.candidates)
+    items = (folded or training.known).items, sample.calibration_items
+    return Trained(training, views, vocabularies, features, graphs, embedding, heads, *items)

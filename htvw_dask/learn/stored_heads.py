@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from htvw_dask.methods.learning.heads import Head, HeldOutValues, LinearClassifiers, SameClassClassifiers
 from htvw_dask.methods.learning.inputs import Term
+from htvw_dask.methods.learning.scorer import HeldOutValues, LinearClassifiers, SameClassClassifiers, Scorer
 from htvw_dask.methods.solvers.same_class import SameClassSpec
 from htvw_dask.runtime.storage import store
 
 _CALIBRATION = "mixing", "sigmoids", "thresholds", "precision_cuts"
-_CHOICES = "c", "hints", "guesses", "stacked", "feature_weights", "graph_choices"
+_CHOICES = "c", "stacked", "methods", "feature_weights", "graph_choices"
 
 
-def write_head(url: str, head: Head) -> None:
+def write_head(url: str, head: Scorer) -> None:
     arrays = {name: array for name in _CALIBRATION if (array := getattr(head, name)) is not None}
     meta = {**head.chosen, "terms": (classifiers := head.classifiers).terms}
     if isinstance(classifiers, LinearClassifiers):
@@ -25,7 +25,7 @@ def write_head(url: str, head: Head) -> None:
     store.write(url, arrays, meta)
 
 
-def read_head(url: str) -> Head:
+def read_head(url: str) -> Scorer:
     arrays, meta = store.read(url), store.read_meta(url)
     terms = [Term(*term) for term in meta["terms"]]
     classifiers: LinearClassifiers | SameClassClassifiers
@@ -43,4 +43,6 @@ def read_head(url: str) -> Head:
         ]
         classifiers = SameClassClassifiers(terms, SameClassSpec(**meta["same_class"]), groups)
     chosen = {key: meta[key] for key in _CHOICES if key in meta}
-    return Head(classifiers, **{name: arrays[name] for name in _CALIBRATION if name in arrays}, chosen=chosen)
+    return Scorer(
+        classifiers, **{name: arrays[name] for name in _CALIBRATION if name in arrays}, chosen=chosen
+    )

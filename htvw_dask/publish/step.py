@@ -9,7 +9,7 @@ from htvw_dask.errors import InputError
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.similarity import Similarity
 from htvw_dask.learn.description import ModelDescription, idle_models, read_description
-from htvw_dask.learn.step import Trained, learn, tagged_items
+from htvw_dask.learn.step import Trained, learn
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
 from htvw_dask.publish.annotate.save_model import write_model
@@ -33,7 +33,8 @@ _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn
 
 def _made_from(run: OpenedRun) -> str:
     """Name all that decides the results."""
-    return store.fingerprint(latest(run.folder, "index"), run.answers_key, list(map(version, _PACKAGES)))
+    index = latest(run.folder, "index") | {"notices": []}
+    return store.fingerprint(index, run.answers_key, list(map(version, _PACKAGES)))
 
 
 def _search_record(run: OpenedRun) -> str:
@@ -70,14 +71,6 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
         "seconds": run.journal.seconds(),
         "store": sorted(run.cache.used),
     }
-
-
-def annotate_all(run: OpenedRun, trained: Trained) -> Annotated:
-    inputs, tagged = (
-        trained.views | trained.embedding.views,
-        tagged_items(run.settings, run.index, trained.views),
-    )
-    return annotate(run, trained.training, trained.heads, inputs, tagged)
 
 
 def _replace(
@@ -119,15 +112,19 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
     """Write the results, while holding the folder's `claim`."""
     training, embedding = trained.training, trained.embedding
     with run.journal.stage("annotate"):
-        annotated = annotate_all(run, trained)
+        annotated = annotate(run, trained)
         model = write_model(
             run, training.concepts, trained.vocabularies, trained.graphs, embedding.eigenmaps, annotated.heads
         )
         report = compose_report(run, training, annotated, trained.features, embedding)
+    methods = {
+        name: each.method._asdict()
+        for name, each in zip(annotated.concepts, annotated.posteriors, strict=True)
+    }
     learned = {
         "thresholds": dict(zip(annotated.concepts, annotated.thresholds.tolist(), strict=True)),
         "left_out": training.left_out,
-        "chosen": read_head(trained.heads[0]).chosen,
+        "chosen": {**read_head(trained.heads[0]).chosen, "methods": methods},
         "components": embedding.components,
     }
     return _replace(run, claim, annotated, model, report, learned)
@@ -168,6 +165,6 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
     run.journal.notice("no concept with an example is left, so no photo has a label")
     with run.journal.stage("annotate"):
         annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
-    report = Report(run.folder, [], None, None, 0, 0, 0, positive_unlabelled=True)
+    report = Report(run.folder, [], None, None, 0, 0, 0, is_fair_sample=False)
     learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
     return _replace(run, claim, annotated, model, report, learned)

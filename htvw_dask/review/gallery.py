@@ -94,11 +94,12 @@ class Gallery(RowFinder):
         ]
         return np.array(of_row), [f"{folder}/" for folder in numbers]
 
-    def in_folder(self, folder: str) -> Array:
-        """Mark the rows below a folder, which may be named without the folders around it."""
-        wanted = "/" + folder.replace("\\", "/").strip("/").casefold() + "/"
+    def in_folder(self, text: str) -> Array:
+        """Mark the rows below the folders of this name or, if there are none, whose path holds this text."""
         of_row, folders = self._folders
-        return np.array([wanted in f"/{each.casefold()}" for each in folders])[of_row]
+        text, paths = text.replace("\\", "/").strip("/").casefold(), [f"/{at.casefold()}" for at in folders]
+        is_named = [f"/{text}/" in path for path in paths]
+        return np.array(is_named if any(is_named) else [text in path for path in paths])[of_row]
 
     def folders_like(self, text: str) -> list[str]:
         """Suggest folders whose path holds some text, the outer ones first."""

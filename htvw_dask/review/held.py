@@ -35,7 +35,6 @@ class TermRows:
     def __init__(self, term: Term, scaling: Scaling, matrix: Matrix, items: Array, *, hold: bool) -> None:
         self._term, self._scaling, self._matrix, self._items = term, scaling, matrix, items
         self._held = [(at, _narrow(rows)) for at, rows in self._read()] if hold else []
-        self._taken: dict[int, Rows] = {}
         self._blocks, self._offsets = np.zeros((2, len(items)), np.int32)
         for number, (at, _) in enumerate(self._held):
             self._blocks[at], self._offsets[at] = number, np.arange(len(at))
@@ -53,7 +52,4 @@ class TermRows:
         if self._held:
             pairs = zip(self._blocks[places].tolist(), self._offsets[places].tolist(), strict=True)
             return from_half(stack([self._held[block][1][[row]] for block, row in pairs]))
-        if new := [place for place in places.tolist() if place not in self._taken]:
-            rows = self._term.read(self._matrix.take(self._items[new]), self._scaling)
-            self._taken |= {place: rows[[number]] for number, place in enumerate(new)}
-        return stack([self._taken[place] for place in places.tolist()])
+        return self._term.read(self._matrix.take(self._items[places]), self._scaling)

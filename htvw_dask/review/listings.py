@@ -1,13 +1,14 @@
 """The lists of photos that the page shows. Each is an array of rows, in order."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from htvw_dask.learn.doubts import doubtful_labels
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.prompts import count_good_matches
 from htvw_dask.review.session import Session
 
 MAX_NEAR = 48
@@ -23,6 +24,12 @@ class Query(BaseModel):
     like: list[str] = []
     text: str = ""
     threshold: float = 0.5
+
+
+class Listing(NamedTuple):
+    rows: Array
+    #: The place at which the good matches end, or at which the cut falls.
+    divider: int | None
 
 
 def _falling(keys: Array, wanted: Array) -> Array:
@@ -70,11 +77,11 @@ def _finds(review: Session, query: Query) -> Array:
 
 def _doubtful(review: Session, query: Query) -> Array:
     gallery, numbers = review.gallery, np.flatnonzero(review.gallery.is_scored)
-    outcomes = {name: outcome for name in review.concepts if (outcome := review.outcome(name)).finds}
+    outcomes = {name: outcome for name in review.concepts if (outcome := review.outcome(name)).posterior}
     rows, concepts = gallery.rows.with_labels(gallery.labels_after(review.answers))[numbers], list(outcomes)
 
     def values_of(some: Array) -> Array:
-        return np.column_stack([outcome.values[numbers[some]] for outcome in outcomes.values()])
+        return np.column_stack([outcome.log_odds(numbers[some]) for outcome in outcomes.values()])
 
     doubts = doubtful_labels(rows, concepts, gallery.run.settings.labels.missing, values_of)
     return numbers[
@@ -107,8 +114,15 @@ _VIEWS: dict[str, Callable[[Session, Query], Array]] = {
 }
 
 
-def listed(review: Session, query: Query) -> Array:
+def _divider(review: Session, query: Query, rows: Array) -> int | None:
+    gallery = review.gallery
+    if query.view == "search":
+        return count_good_matches(gallery.matcher.to(query.text)[gallery.items[rows]])
+    return int(review.outcome(query.concept).predicted[rows].sum()) if query.view == "near" else None
+
+
+def listed(review: Session, query: Query) -> Listing:
     rows = _VIEWS[query.view](review, query)
     if query.folder.strip("/ "):
         rows = rows[review.gallery.in_folder(query.folder.strip())[rows]]
-    return rows[::-1] if query.order else rows
+    return Listing(rows[::-1] if query.order else rows, _divider(review, query, rows))

@@ -1,6 +1,5 @@
 """Where one concept stands after it was learned. Every array has an entry for each row of the index."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.precision import ASKED, PrecisionPosterior
+from htvw_dask.methods.arrays import POSITIVE, Array
+from htvw_dask.methods.learning.evidence import ASKED
+from htvw_dask.methods.learning.precision import Estimate, Posterior
 from htvw_dask.methods.learning.questions import choose_questions, is_settled
+from htvw_dask.publish.report.grades import advice
 from htvw_dask.sources.answers.log import Origin
 
 
@@ -20,21 +21,27 @@ class Labels(NamedTuple):
     known: Array  # POSITIVE, NEGATIVE or UNKNOWN
     judged: Array  # the label is an answer
     is_open: Array  # the row may be predicted
-    is_free: Array  # the collection does not label the row, so it can count as a find
+    is_scored: Array
+    confirmed: Array  # the row is a find by a Yes to a question
+
+
+class Counts(NamedTuple):
+    given: int  # examples in the collection
+    answers: int
 
 
 class Standing(NamedTuple):
     """A concept's figures, which are small enough to keep for any number of concepts."""
 
-    learned: bool
     found: int
     low: float
     high: float
+    is_guess: bool
+    learned: bool
     threshold: float
     is_estimate: bool
     settled: bool
-    given: int
-    answers: int
+    advice: str
 
 
 @dataclass
@@ -42,59 +49,58 @@ class Outcome:
     labels: Labels
     values: Array
     #: None for a concept without examples.
-    finds: PrecisionPosterior | None = None
-    to_scores: Callable[[Array], Array] = expit
+    posterior: Posterior | None = None
     threshold: float = 1.0
     #: The rows that get the concept, where the threshold alone does not decide that.
     decided: Array | None = None
     #: Some values are guessed from shorter vectors, and will be worked out soon.
     is_estimate: bool = False
 
+    def log_odds(self, rows: Any = slice(None)) -> Array:
+        values = self.values[rows]
+        return self.posterior.log_odds(values) if self.posterior else np.full_like(values, -np.inf)
+
     def scores(self, rows: Any = slice(None)) -> Array:
-        return self.to_scores(self.values[rows]) if self.finds else np.zeros_like(self.values[rows])
+        return np.asarray(expit(self.log_odds(rows)))
 
     def predicted_from(self, threshold: float) -> Array:
-        return self.labels.is_open & (self.scores() >= threshold) & bool(self.finds)
+        return self.labels.is_open & (self.scores() >= threshold) & bool(self.posterior)
 
     @cached_property
     def predicted(self) -> Array:
         return self.predicted_from(self.threshold) if self.decided is None else self.decided
 
-    def _confirmed(self) -> Array:
-        return (self.labels.known == POSITIVE) & self.labels.is_free
-
-    def summary(self, predicted: Array) -> tuple[int, float, float]:
+    def estimate(self, predicted: Array) -> Estimate:
         """Count the finds and give their precision range, as metrics.json would."""
-        if not self.finds:
-            return 0, 0.0, 1.0
-        estimate = self.finds.among(
-            self.values[predicted & self.labels.is_free], int(self._confirmed().sum())
-        )
-        return estimate.found, round(estimate.low, 3), round(estimate.high, 3)
+        if not self.posterior:
+            return Estimate(0, 0.0, 1.0, is_guess=True)
+        return self.posterior.estimate(self.values[predicted], int(self.labels.confirmed.sum()))
 
     def standing(self) -> Standing:
-        known, judged = self.labels.known, self.labels.judged
+        estimate, posterior = self.estimate(self.predicted), self.posterior
         return Standing(
-            bool(self.finds),
-            *self.summary(self.predicted),
+            *estimate,
+            bool(posterior),
             self.threshold,
             self.is_estimate,
-            settled=bool(self.finds and is_settled(self.finds, self.threshold)),
-            given=int(((known == POSITIVE) & ~judged).sum()),
-            answers=int(judged.sum()),
+            settled=bool(posterior and is_settled(posterior, estimate)),
+            advice=advice(posterior.method, estimate.found) if posterior else "",
         )
 
     def found_rows(self) -> Array:
-        """List the finds: those answered Yes and then the predicted ones, each by falling score."""
-        rows = np.flatnonzero((confirmed := self._confirmed()) | (self.predicted & self.labels.is_free))
-        return rows[np.lexsort((-self.values[rows], ~confirmed[rows]))]
+        """List the rows that were answered Yes and then the predicted ones, each by falling score."""
+        rows = np.flatnonzero(
+            self.labels.judged & self.labels.is_scored & (self.labels.known == POSITIVE) | self.predicted
+        )
+        return rows[np.lexsort((-self.values[rows], self.labels.known[rows] != POSITIVE))]
 
-    def questions(self, rows: Array, closed: Array, count: int) -> list[tuple[int, Origin]]:
-        """Choose among `rows`, which are in a random order, but for the `closed` ones."""
-        if not self.finds:
-            return [(row, "chosen") for row in rows[~closed][:count].tolist()]
-        labels = np.where(closed, np.int8(NEGATIVE), np.int8(UNKNOWN))
-        places, origins = choose_questions(self.finds, self.values[rows], labels, count, self.threshold)
+    def questions(self, rows: Array, signatures: Array, count: int) -> list[tuple[int, Origin]]:
+        """Choose among `rows`, which are in a random order."""
+        if not self.posterior:
+            return [(row, "chosen") for row in rows[:count].tolist()]
+        places, origins = choose_questions(
+            self.posterior, self.values[rows], count, self.threshold, signatures
+        )
         # The order must not tell which photos were drawn from the finds.
         chosen = sorted(zip(places.tolist(), origins.tolist(), strict=True))
         return [(int(rows[place]), "asked" if origin == ASKED else "drawn") for place, origin in chosen]

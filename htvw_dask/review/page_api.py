@@ -1,84 +1,90 @@
-"""What the page may call. Each public method takes the fields of a JSON object, and returns one."""
+"""What the page may call. Each public method takes the fields of a JSON object, and returns one.
+
+The page knows a concept by its handle, which outlasts renaming.
+"""
 
 import shlex
 import time
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, validate_call
+from pydantic import Field, validate_call
 
 from htvw_dask.errors import InputError
 from htvw_dask.index.features.prompts import learns_from_words
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
-from htvw_dask.methods.learning.prompts import count_good_matches
+from htvw_dask.methods.arrays import Array
 from htvw_dask.publish.report.grades import grade
 from htvw_dask.redaction import redact
 from htvw_dask.review.concept_names import BY_ID
-from htvw_dask.review.listings import Query, listed
+from htvw_dask.review.listings import Listing, Query, listed
 from htvw_dask.review.outcome import Outcome
+from htvw_dask.review.page_actions import Action, Add, Shown, description_of
 from htvw_dask.review.session import Session
-from htvw_dask.sources.answers.log import Origin
+from htvw_dask.runtime.storage import store
+from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.rows import fold
 
 Json = dict[str, Any]
-Offset = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
 
-PHOTOS_AT_ONCE, N_LISTINGS, N_BARS = 96, 8, 50
-#: How long one call may spend on the concepts that the person is not looking at.
+PHOTOS_AT_ONCE, N_LISTINGS, N_BARS, N_UNDOABLE = 96, 32, 50, 200
+#: How long one call may go on learning concepts, while the next answer may be waiting.
 SPARE_SECONDS = 0.08
-_STATES = {
-    (POSITIVE, False): "given",
-    (NEGATIVE, False): "denied",
-    (POSITIVE, True): "yes",
-    (NEGATIVE, True): "no",
-}
-
-
-class Shown(BaseModel):
-    path: str
-    digest: str
-
-
-class Answered(BaseModel):
-    photos: list[Shown]
-    concept: str
-    value: bool | None
-    origin: Origin | None = None
 
 
 class PageApi:
     def __init__(self, review: Session) -> None:
         self._review = review
         #: Lists keep their order while they are scrolled through, although answers change the scores.
-        self._listings: dict[str, tuple[object, Array]] = {}
+        self._listings: dict[str, tuple[object, Listing]] = {}
+
+    def _handle(self, name: str) -> str:
+        return BY_ID + self._review.answers.id_of(name)
 
     def _tile(self, row: int, outcome: Outcome | None = None) -> Json:
         tile: Json = {"path": self._review.gallery.rows[row].path, "digest": self._review.gallery.digest(row)}
-        if outcome:
-            tile["state"] = _STATES.get((int(outcome.labels.known[row]), bool(outcome.labels.judged[row])))
-            tile["score"] = float(outcome.scores(row)) if outcome.finds else None
-        return tile
+        return tile | {"score": float(outcome.scores(row))} if outcome and outcome.posterior else tile
 
-    def _row(self, photo: Shown) -> int:
-        """A job may have moved the photo since the page showed it, or put another in its place."""
-        gallery = self._review.gallery
-        if not (rows := gallery.rows_with(photo.digest)):
-            raise InputError(f"{photo.path!r} has left the run since the page showed it")
-        return next((row for row in rows if gallery.rows[row].path == photo.path), rows[0])
+    def _marks(self, rows: Sequence[int], concept: str | None) -> dict[str, dict[str, str]]:
+        """Say, by path and handle, which labels some rows have. Only the `concept` can be `denied`."""
+        review, marks = self._review, dict[int, dict[str, str]]({row: {} for row in rows})
+        for name in review.concepts:
+            for row in np.intersect1d(rows, review.predicted_rows(name)).tolist():
+                marks[row][name] = "found"
+        shown = list(review.gallery.rows[rows])
+        for (number, of_row), row in zip(marks.items(), shown, strict=True):
+            if row.split != "test":
+                of_row |= {concept: "denied"} if concept and row.listed and concept not in of_row else {}
+                of_row |= dict.fromkeys(filter(None, map(review.answers.name_now, row.positives)), "given")
+            for name, answer in review.gallery.answers_for(number, review.answers).items():
+                of_row[name] = "yes" if answer.value else "no"
+        return {
+            row.path: {self._handle(name): mark for name, mark in of_row.items()}
+            for row, of_row in zip(shown, marks.values(), strict=True)
+        }
 
-    def _concept(self, name: str) -> Json:
-        names = {"name": name, "handle": BY_ID + self._review.answers.id_of(name)}
-        if (standing := self._review.standing(name)) is None:
-            return names | {"pending": True}
-        return (
-            standing._asdict()
-            | names
-            | {
-                "grade": grade(standing.found, standing.low, standing.high),
-                "is_own_threshold": self._review.answers.wishes(name).get("threshold") is not None,
-            }
-        )
+    def _concepts(self) -> list[Json]:
+        review, concepts = self._review, []
+        settings = over_settings(review.answers, review.gallery.run.settings)
+        descriptions = {fold(name): text for name, text in settings.descriptions.items()}
+        for name in sorted(review.concepts, key=fold):
+            standing = review.standing(name)
+            figures = standing._asdict() | {"grade": grade(*standing[:4])} if standing else {}
+            concepts.append(
+                figures
+                | review.counts(name)._asdict()
+                | {
+                    "name": name,
+                    "handle": self._handle(name),
+                    "description": descriptions.get(fold(name)),
+                    "is_behind": not standing or standing.is_estimate,
+                    "is_own_threshold": review.answers.wishes(name).get("threshold") is not None,
+                }
+            )
+        return concepts
 
     def _catch_up(self, first: str | None) -> None:
         review, deadline = self._review, time.monotonic() + SPARE_SECONDS
@@ -86,19 +92,41 @@ class PageApi:
             while time.monotonic() < deadline and ((now := review.standing(name)) is None or now.is_estimate):
                 review.refine(name)
 
+    def _act(self, actions: Sequence[Action]) -> Json:
+        """Record actions in order. Say, by id, why any was refused, and which concept any has added."""
+        review, refused, added = self._review, {}, {}
+        for action in actions:
+            try:
+                if action.id not in review.log.names:
+                    with review.acting_as(action.id):
+                        action.apply(review)
+                if isinstance(action, Add):
+                    added[action.id] = self._handle(review.spelled(action.name))
+            except InputError as error:
+                refused[action.id] = redact(str(error))
+        return {"refused": refused, "added": added}
+
     @validate_call
-    def state(self, concept: str | None = None, catch_up: bool = False) -> Json:
-        """Describe the run, after learning one `concept`, or with `catch_up` after a little work on all."""
-        review, gallery = self._review, self._review.gallery
-        try:
-            concept = concept and review.spelled(concept)
-        except InputError:  # the page will see that it is gone
-            concept = None
-        if catch_up:
-            self._catch_up(concept)
-        elif concept:
-            review.outcome(concept)
-        return {
+    def opening(self) -> Json:
+        """Name the run, and list what a new tab can undo."""
+        last = list(self._review.log.in_force().items())[-N_UNDOABLE:]
+        described = (
+            {"id": name, "description": description_of(changes), "shows": {}} for name, changes in last
+        )
+        undoable = [action for action in described if action["description"]]
+        return {"id": store.fingerprint(self._review.folder), "undoable": undoable}
+
+    @validate_call
+    def sync(self, actions: list[Action], concept: str | None = None, paths: Sequence[str] = ()) -> Json:
+        """Record `actions`, or else learn for a moment. Then describe the run, and the photos at `paths`."""
+        review, results, name = self._review, self._act(actions), None
+        with suppress(InputError):  # the page will see that it is gone
+            name = concept and review.spelled(concept)
+        if not actions:
+            self._catch_up(name)
+        gallery = review.gallery
+        rows = [row for path in dict.fromkeys(paths) if (row := gallery.rows.find(path)) is not None]
+        run = {
             "name": "/".join(gallery.run.index.collection.split("/")[-2:]),
             "n_photos": int(gallery.is_scored.sum()),
             "n_skipped": int(gallery.is_skipped.sum()),
@@ -106,114 +134,83 @@ class PageApi:
             "has_cuts": not gallery.run.settings.labels.exclusive,
             "reads_words": learns_from_words(gallery.run.settings),
             "unsaved": review.unsaved,
-            "concepts": [self._concept(name) for name in sorted(review.concepts, key=fold)],
+            "answers": review.answers.key,
+            "concepts": self._concepts(),
+        }
+        return results | {
+            "run": run,
+            "marks": self._marks(rows, name),
+            "current": name and self._handle(name),
         }
 
     @validate_call
     def ask(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], passed: list[str]) -> Json:
         chosen = self._review.questions(concept, count, passed)
-        return {"photos": [self._tile(row) | {"origin": origin} for row, origin in chosen]}
-
-    @validate_call
-    def answer(self, answers: list[Answered]) -> Json:
-        every = (
-            (self._row(at), each.concept, each.value, each.origin) for each in answers for at in each.photos
-        )
-        return {"action": self._review.answer_all(every)}
-
-    @validate_call
-    def rename(self, concept: str | None, to: str | None, description: str | None = None) -> Json:
-        if concept is None:
-            return {"action": self._review.add_concept(to or "", description)}
-        review = self._review
         return {
-            "action": review.remove_concept(concept) if to is None else review.rename_concept(concept, to)
+            "photos": [self._tile(row) | {"origin": origin} for row, origin in chosen],
+            "marks": self._marks([row for row, _ in chosen], None),
+            "total": len(chosen),
+            "n_open": int(self._review.is_open(concept).sum()),
         }
 
     @validate_call
-    def merge(self, concept: str, into: str) -> Json:
-        return {"action": self._review.merge_concepts(concept, into)}
-
-    @validate_call
-    def set_threshold(self, concept: str, threshold: float | None) -> Json:
-        return {"action": self._review.set_threshold(concept, threshold)}
-
-    @validate_call
-    def undo(self, action: str) -> Json:
-        self._review.undo(action)
-        return {}
-
-    @validate_call
-    def preview(self, concept: str, threshold: float) -> Json:
+    def preview(self, concept: str, threshold: float | None, **_: Any) -> Json:
         outcome = self._review.outcome(concept)
-        summary = outcome.summary(outcome.predicted_from(threshold))
+        estimate = outcome.estimate(
+            outcome.predicted if threshold is None else outcome.predicted_from(threshold)
+        )
         histogram = np.histogram(outcome.scores(outcome.labels.is_open), N_BARS, (0, 1))[0]
-        return dict(zip(("found", "low", "high"), summary, strict=True)) | {"histogram": histogram.tolist()}
+        return estimate._asdict() | {"histogram": histogram.tolist()}
 
     @validate_call
-    def photos(self, listing: str = "", offset: Offset = 0, **fields: Any) -> Json:
+    def photos(self, listing: str = "", offset: Count = 0, **fields: Any) -> Json:
         review, query = self._review, Query(**fields)
-        index, rows = self._listings.pop(listing, (None, np.empty(0)))
-        if index is not review.gallery:
-            listing, rows = uuid.uuid4().hex, listed(review, query)
-        self._listings = dict([*self._listings.items(), (listing, (review.gallery, rows))][-N_LISTINGS:])
-        outcome = review.outcome(query.concept) if query.concept else None
-        tiles = [self._tile(row, outcome) for row in rows[offset : offset + PHOTOS_AT_ONCE].tolist()]
-        return {"listing": listing, "total": len(rows), "photos": tiles}
-
-    @validate_call
-    def photo(self, photo: Shown) -> Json:
-        """Describe one photo, with its labels first and then the other concepts by falling score."""
-        review, concepts = self._review, []
-        row = review.gallery.rows[number := self._row(photo)]
-        for name in review.concepts:
-            tile = self._tile(number, outcome := review.outcome(name))
-            source = (
-                "predicted"
-                if outcome.predicted[number]
-                else {"given": "given", "yes": "answered"}.get(tile["state"])
-            )
-            answer = review.gallery.answers_for(number, review.answers).get(name)
-            concepts.append(
-                {"name": name, "score": tile["score"], "source": source, "answer": answer and answer.value}
-            )
-        concepts.sort(key=lambda concept: (not concept["source"], -(concept["score"] or 0)))
+        gallery, found = self._listings.pop(listing, (None, None))
+        if not found or gallery is not review.gallery:
+            listing, found = uuid.uuid4().hex, listed(review, query)
+        self._listings = dict([*self._listings.items(), (listing, (review.gallery, found))][-N_LISTINGS:])
+        name = review.spelled(query.concept) if query.concept else None
+        outcome, rows = review.outcome(name) if name else None, found.rows[offset : offset + PHOTOS_AT_ONCE]
         return {
-            "path": row.path,
-            "location": row.location,
-            "split": row.split,
-            "tags": row.tags,
-            "concepts": concepts,
+            "listing": listing,
+            "total": len(found.rows),
+            "divider": found.divider,
+            "photos": [self._tile(row, outcome) for row in rows.tolist()],
+            "marks": self._marks(rows.tolist(), name),
         }
 
     @validate_call
-    def search(self, text: str) -> Json:
-        gallery = self._review.gallery
-        return {"n_good": count_good_matches(gallery.matcher.to(text)[gallery.items[gallery.is_scored]])}
+    def photo(self, photo: Shown, **_: Any) -> Json:
+        review = self._review
+        row = review.gallery.rows[number := photo.row_in(review.gallery)]
+        tiles = {self._handle(name): self._tile(number, review.outcome(name)) for name in review.concepts}
+        scores = {handle: tile.get("score") for handle, tile in tiles.items()}
+        facts = {"location": row.location, "split": row.split, "tags": row.tags}
+        return facts | {"path": photo.path, "scores": scores}
 
     @validate_call
-    def groups(self) -> Json:
+    def groups(self, **_: Any) -> Json:
         gallery, cards = self._review.gallery, []
         groups, cosines = (of_item[gallery.items] for of_item in gallery.short_vectors.clusters)
         for group in np.unique(groups[gallery.is_scored]).tolist():
-            rows = np.flatnonzero(gallery.is_scored & (groups == group))
+            rows: Array = np.flatnonzero(gallery.is_scored & (groups == group))
             typical = rows[np.argsort(-cosines[rows])][:: max(len(rows) // 8, 1)][:4]
             cards.append({"group": group, "count": len(rows), "photos": list(map(self._tile, typical))})
         return {"groups": cards}
 
     @validate_call
-    def folders(self, start: str) -> Json:
-        return {"folders": self._review.gallery.folders_like(start)}
+    def folders(self, text: str) -> Json:
+        return {"folders": self._review.gallery.folders_like(text)}
 
     @validate_call
-    def skipped(self, offset: Offset) -> Json:
+    def skipped(self, count: Count, **_: Any) -> Json:
         gallery = self._review.gallery
-        rows, reasons = np.flatnonzero(gallery.is_skipped), gallery.run.index.items.reasons
-        shown = rows[offset : offset + PHOTOS_AT_ONCE].tolist()
-        return {"total": len(rows), "photos": [(gallery.rows[row].path, reasons[row]) for row in shown]}
+        rows, reasons = np.flatnonzero(gallery.is_skipped)[:count].tolist(), gallery.index.items.reasons
+        photos = [(gallery.rows[row].path, reasons[row]) for row in rows]
+        return {"photos": photos, "notices": self._review.index_notices}
 
     @validate_call
-    def save(self) -> Json:
+    def save(self, **_: Any) -> Json:
         if not (self._review.concepts or self._review.unsaved):
             raise InputError("there is nothing to save yet; tick a few photos and label them")
         result = self._review.save()

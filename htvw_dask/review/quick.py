@@ -1,28 +1,28 @@
 """Learn one concept at a time in memory, from the job's sample and with the job's own functions.
 
-The sample's system is factorised once, and an answer only changes it by a low rank. The items beyond the
-sample need a product with all their vectors. Where that would keep a person waiting, their values are first
-guessed from the `ShortVectors`, and worked out a block at a time afterwards.
+The items beyond the sample need a product with all their vectors. Where that would keep a person waiting, their
+values are first guessed from the `ShortVectors`, and worked out a block at a time afterwards.
 """
 
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from htvw_dask.index.features.prompts import learns_from_words
-from htvw_dask.learn.step import learner_inputs, tagged_items
-from htvw_dask.learn.train.heads import head_features, sample_inputs
+from htvw_dask.learn.step import learner_inputs, tagged_items, whole_views
+from htvw_dask.learn.train.heads import head_features
 from htvw_dask.learn.train.prompts import described_among, text_of
-from htvw_dask.learn.train.sample import hinted_items, sample_rows
-from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array, Rows
-from htvw_dask.methods.learning.heads import same_photos
-from htvw_dask.methods.learning.inputs import InMemory, Inputs, Vectors, whole
-from htvw_dask.methods.learning.positive_unlabelled import ConceptFit, SideInformation, ridges_for
-from htvw_dask.methods.learning.positive_unlabelled_fits import Sample, sketch
+from htvw_dask.learn.train.sample import HeadSample, SampleOfRun, hinted_items, read_basis, read_sample
+from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.learning.evidence import Evidence
+from htvw_dask.methods.learning.inputs import InMemory, whole
+from htvw_dask.methods.learning.learner import ConceptFit, Method, fit_concept
+from htvw_dask.methods.learning.scorer import same_photos
 from htvw_dask.methods.simd.half import from_half
 from htvw_dask.review.gallery import Gallery
 from htvw_dask.review.held import TermRows, times
@@ -33,88 +33,72 @@ from htvw_dask.runtime.storage.matrix import Views
 MAX_HELD = 6 * 10**8
 
 
-class _Kept(InMemory):
-    """Stored vectors in memory. Their Gram matrix is in the store already."""
-
-    def __init__(self, stored: Vectors) -> None:
-        super().__init__(whole(stored))
-        self._stored = stored
-
-    def gram(self) -> Array:
-        return self._stored.gram()
+class Learned(NamedTuple):
+    held_out: Array  # (n_heads, n_items): each item's value, in a fit that did not know its label
+    applied: Array  # and as the Scorer gives it
+    method: Method
+    is_estimate: bool
 
 
 class _Head:
     """The sample as one head reads it, and the items `beyond` it."""
 
-    def __init__(self, inputs: Inputs, n_rows: int, matrices: Views, beyond: Array, *, hold: bool) -> None:
-        if beyond.size:  # every fit then reads the sample's vectors
-            inputs = replace(
-                inputs, views={source: [_Kept(views[-1])] for source, views in inputs.views.items()}
-            )
-        self._inputs, self._n_beyond = inputs, len(beyond)
-        self.sample = Sample(inputs, np.full(n_rows, UNKNOWN))
-        self._rows = {
-            term.source: TermRows(term, inputs.scaling, matrices[term.source][-1], beyond, hold=hold)
-            for term in self.sample.terms
-        }
-        self._products: dict[int, Array] = {}
-        #: For each item beyond, the sample's row that the head takes for the same photo, or −1.
+    def __init__(self, stored: HeadSample, matrices: Views, beyond: Array, *, hold: bool) -> None:
+        self.sample, self._inputs, self._n_beyond = read_sample(stored.url), stored.inputs, len(beyond)
+        self._short: dict[int, Array] = {}
+        #: For each item beyond, the sample's row that a Scorer takes for the same photo, or −1.
         self.twins: Array | None = None
+        if beyond.size:
+            held = {source: [InMemory(whole(views[-1]))] for source, views in stored.inputs.views.items()}
+            self._inputs, self._basis = replace(stored.inputs, views=held), read_basis(stored.url)
+            self._rows = {
+                term.source: TermRows(
+                    term, stored.inputs.scaling, matrices[term.source][-1], beyond, hold=hold
+                )
+                for term in stored.inputs.terms(-1, 0)
+            }
 
-    def take(self, places: Array) -> dict[str, Rows]:
-        return {source: rows.take(places) for source, rows in self._rows.items()} if places.size else {}
+    def short_vectors(self, places: Array) -> Array | None:
+        if new := [place for place in places.tolist() if place not in self._short]:
+            taken = {source: rows.take(np.array(new)) for source, rows in self._rows.items()}
+            self._short |= dict(zip(new, self._basis.project(self._inputs, taken), strict=True))
+        return np.array([self._short[place] for place in places.tolist()]) if places.size else None
 
-    def cross(self, places: Array) -> tuple[Array, Array] | None:
-        if new := [place for place in places.tolist() if place not in self._products]:
-            self._products |= dict(zip(new, self.sample.products(self.take(np.array(new))).T, strict=True))
-        if not places.size:
-            return None
-        products = np.column_stack([self._products[place] for place in places.tolist()])
-        return self.sample.cross(self.take(places), products)
-
-    def values_beyond(self, duals: Array, places: Array) -> Generator[None, None, Array]:
+    def values_beyond(self, coefficients: Array) -> Generator[None, None, Array]:
         """Apply a fit to the items beyond the sample, with a pause after each block."""
-        head = self.sample.weights(duals[:, None], self.take(places))
-        sketched = sketch(self._inputs, self.sample.scales) if self.twins is None else None
-        columns = np.hstack([head["weights"], *([sketched["probes"]] if sketched else [])]).astype(np.float32)
+        if not self._n_beyond:
+            return np.empty(0)
+        columns, intercepts = self._basis.weights(self._inputs, coefficients[:, None])
+        if self.twins is None:
+            probes, sketches = self._basis.sketch(self._inputs)
+            columns = np.hstack([columns, probes])
         sums, start = np.zeros((self._n_beyond, columns.shape[1]), np.float32), 0
         for rows in self._rows.values():
             for at, piece in rows.pieces():
-                sums[at] += times(piece, columns[start : (end := start + piece.shape[1])])
+                sums[at] += times(piece, columns[start : (end := start + piece.shape[1])].astype(np.float32))
                 yield
             start = end
-        if sketched:
-            self.twins = same_photos(sketched["sketches"], sums[:, 1:])
-        return sums[:, 0] + head["intercepts"][0]
+        if self.twins is None:
+            self.twins = same_photos(sketches, sums[:, 1:])
+        return np.asarray(sums[:, 0] + intercepts[0])
 
 
 class QuickLearner:
-    def __init__(self, gallery: Gallery) -> None:
-        self._gallery, run = gallery, gallery.run
-        self._sample = sample = sample_rows(run)
-        views = {name: [matrix] for name, matrix in run.index.matrices.items()}
-        features, _, embedding, matrices = learner_inputs(run, views, sample.items)
-        self._n_items = len(run.index.items)
+    def __init__(self, gallery: Gallery, sample: SampleOfRun) -> None:
+        self._gallery, self._sample, run = gallery, sample, gallery.run
+        features, _, embedding, matrices = learner_inputs(run, views := whole_views(run), sample.items)
+        self._n_items, self.tagged = len(run.index.items), tagged_items(run.settings, run.index, views)
         self._beyond = np.setdiff1d(np.arange(self._n_items), sample.items, assume_unique=True)
-        names, tagged = (
-            head_features(run.settings, list(features)),
-            tagged_items(run.settings, run.index, views),
-        )
+        heads = sample.heads(head_features(run.settings, list(features)), matrices, embedding.candidates)
         n_dims = sum(each[-1].n_dims for each in matrices.values() if not each[-1].is_sparse)
-        self._waits = len(names) * len(self._beyond) * n_dims <= MAX_HELD
-        self._heads = []
-        for head, serves in zip(names, [tagged, ~tagged] if names[1:] else [tagged | True], strict=True):
-            inputs = sample_inputs(run, sample, head, matrices, embedding.candidates)
-            made = _Head(inputs, len(sample.items), matrices, self._beyond, hold=self._waits)
-            self._heads.append((made, serves))
-        self._reader, self._reading = ThreadPoolExecutor(1), list[Future[dict[str, Rows]]]()
+        self._waits = len(heads) * len(self._beyond) * n_dims <= MAX_HELD
+        self._heads = [_Head(head, matrices, self._beyond, hold=self._waits) for head in heads]
+        self._reader, self._reading = ThreadPoolExecutor(1), list[Future[Array | None]]()
 
     def expect(self, items: Array) -> None:
         """Read these items' vectors while a person looks at them. A failure shows when they are needed."""
-        if not self._waits:
-            places = np.flatnonzero(np.isin(self._beyond, items))
-            self._reading = [self._reader.submit(head.take, places) for head, _ in self._heads]
+        places = np.flatnonzero(np.isin(self._beyond, items))
+        self._reading += [self._reader.submit(head.short_vectors, places) for head in self._heads]
 
     @cached_property
     def _regression(self) -> Array:
@@ -135,47 +119,47 @@ class QuickLearner:
         fits: Sequence[ConceptFit],
         beyond: Sequence[Array],
         fitted: Array,
-        labels: Array,
+        evidence: Evidence,
         matches: Array,
-    ) -> Array:
-        """Give every item its value, held out and then as the head gives it, (2, n_items)."""
-        joined, known = np.empty((2, self._n_items)), labels != UNKNOWN
-        for (head, serves), fit, outside in zip(self._heads, fits, beyond, strict=True):
-            values = np.empty((2, self._n_items))
-            values[:, self._beyond] = outside + fit.share * matches[self._beyond]
+    ) -> tuple[Array, Array, Method]:
+        by_head, n_rows, known = [], len(self._sample.items), evidence.labels != UNKNOWN
+        for head, fit, outside in zip(self._heads, fits, beyond, strict=True):
+            values = np.empty((self._n_items, 2))
+            values[self._beyond] = (outside + fit.share * matches[self._beyond])[:, None]
             if head.twins is not None:
                 twinned = np.flatnonzero((head.twins >= 0) & ~known[head.twins])
-                values[:, self._beyond[twinned]] = fit.held_out[head.twins[twinned]]
-            values[:, fitted] = fit.held_out
-            values[1, fitted[known]] = ((labels == POSITIVE) - ridges_for(labels) * fit.duals)[known]
-            values[1, fitted[known]] += fit.share * matches[fitted[known]]
-            np.copyto(joined, values, where=serves)
-        return joined
+                values[self._beyond[twinned]] = fit.held_out[head.twins[twinned], None]
+            inside = head.sample.rows @ fit.coefficients[:-1] + fit.coefficients[-1]
+            inside += fit.share * matches[self._sample.items]
+            values[self._sample.items, 1] = np.where(known[:n_rows], inside, fit.held_out[:n_rows])
+            values[fitted, 0] = fit.held_out
+            by_head.append(values)
+        held_out, applied = np.moveaxis(by_head, -1, 0)
+        return held_out, applied, fits[0].method
 
-    def values(self, concept: str, labels: Array, settings: Settings) -> Iterator[tuple[Array, bool] | None]:
-        """Yield the items' values as `_join` gives them, and whether they are a guess. None is a pause.
-
-        `labels` are the items'. The last result is the job's own.
-        """
+    def values(
+        self, concept: str, labels: Array, origins: Array, classes: Sequence[int], settings: Settings
+    ) -> Iterator[Learned | None]:
+        """Learn from the items' labels. None is a pause, and the last result is the job's own."""
         wait(self._reading)
-        sample, places = self._sample, np.flatnonzero(labels[self._beyond] != UNKNOWN)
-        fitted = np.append(sample.items, self._beyond[places])
-        hinted, labels = (
-            hinted_items(self._gallery.run.settings, self._gallery.run.index, sample.items, [concept])[:, 0],
-            labels[fitted],
-        )
-        matches, side = np.zeros(self._n_items, np.float32), SideInformation(hinted)
+        self._reading.clear()
+        items, places = self._sample.items, np.flatnonzero(labels[self._beyond] != UNKNOWN)
+        fitted, matches = np.append(items, self._beyond[places]), np.zeros(self._n_items, np.float32)
+        hinted = hinted_items(settings, self._gallery.index, fitted, [concept])[:, 0]
+        evidence = Evidence(labels[fitted], origins[fitted], hinted)
         if learns_from_words(settings):
             matches = self._gallery.matcher.to(text_of(settings, concept))
-            side = SideInformation(hinted, matches[fitted], bool(described_among(settings, [concept])))
-        fits = [head.sample.fit(labels, sample.folds, side, head.cross(places)) for head, _ in self._heads]
-        if not self._waits:
-            learned = (fit.held_out[: len(sample.items)] - fit.share * matches[sample.items] for fit in fits)
-            guesses = [self._guess(values.astype(np.float32)) for values in learned]
-            yield self._join(fits, guesses, fitted, labels, matches), True
-        beyond = []
-        for (head, _), fit in zip(self._heads, fits, strict=True):
-            beyond.append(
-                (yield from head.values_beyond(fit.duals, places)) if self._beyond.size else np.empty(0)
+            evidence = evidence._replace(
+                matches=matches[fitted], described=bool(described_among(settings, [concept]))
             )
-        yield self._join(fits, beyond, fitted, labels, matches), False
+        fits = [
+            fit_concept(head.sample, evidence, head.short_vectors(places), classes) for head in self._heads
+        ]
+        if not self._waits:
+            learned = (fit.held_out[: len(items)] - fit.share * matches[items] for fit in fits)
+            guesses = [self._guess(values.astype(np.float32)) for values in learned]
+            yield Learned(*self._join(fits, guesses, fitted, evidence, matches), is_estimate=True)
+        beyond = []
+        for head, fit in zip(self._heads, fits, strict=True):
+            beyond.append((yield from head.values_beyond(fit.coefficients)))
+        yield Learned(*self._join(fits, beyond, fitted, evidence, matches), is_estimate=False)

@@ -1,7 +1,8 @@
 """Turn what a person says in a review into actions in the log of answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from htvw_dask.errors import InputError
@@ -28,7 +29,7 @@ from htvw_dask.sources.rows import fold
 
 class Recorder:
     def __init__(self, folder: str) -> None:
-        self.folder, self._log = folder, AnswerLog(folder)
+        self.folder, self.log, self._action_id = folder, AnswerLog(folder), ""
         self._index_note: object = None
         #: How each open question was chosen, by its photo's digest and its concept's id.
         self._origins: dict[tuple[str, str], Origin] = {}
@@ -39,7 +40,7 @@ class Recorder:
 
     def sync(self) -> None:
         """Take in what other programs have done in the folder: new answers, or a new index."""
-        note, has_news = latest(self.folder, "index"), self._log.refresh()
+        note, has_news = latest(self.folder, "index"), self.log.refresh()
         if note != self._index_note or not note:
             self.gallery = Gallery(OpenedRun.from_store(self.folder))
             self._index_note, has_news = note, True
@@ -47,13 +48,22 @@ class Recorder:
             self._replay(by_caller=False)
 
     def _replay(self, *, by_caller: bool) -> None:
-        self.answers = Answers.replay(self._log)
+        self.answers = Answers.replay(self.log)
         self._names.update(self.answers, self.gallery.given_concepts, by_caller=by_caller)
 
     def _record(self, changes: Sequence[Change]) -> str:
-        action = self._log.append(changes)
+        action = self.log.append(changes, self._action_id)
         self._replay(by_caller=True)
         return action
+
+    @contextmanager
+    def acting_as(self, action_id: str) -> Iterator[None]:
+        """Record the one action that is made inside under an id of the caller's."""
+        self._action_id = action_id
+        try:
+            yield
+        finally:
+            self._action_id = ""
 
     @property
     def concepts(self) -> list[str]:
@@ -136,15 +146,25 @@ class Recorder:
     def add_concept(self, name: str, description: str | None = None) -> str:
         """Add a concept, which starts from its description if it has one.
 
-        One that was removed comes back, with its examples and answers. Like the next four, it returns an
+        One that was removed comes back, with its examples and answers. Like the next five, it returns an
         action for `undo`.
         """
         self.sync()
         changes: list[Change] = [adding := self._adding(name)]
         if description is not None:
-            require_words(self.gallery.run.settings, "a description")
-            changes.append(Describe(id=adding.id, concept=adding.to, description=checked_words(description)))
+            changes.append(self._describing(adding.id, adding.to, description))
         return self._record(changes)
+
+    def _describing(self, concept_id: str, concept: str | None, description: str | None) -> Describe:
+        require_words(self.gallery.run.settings, "a description")
+        words = None if description is None else checked_words(description)
+        return Describe(id=concept_id, concept=concept, description=words)
+
+    def describe_concept(self, concept: str, description: str | None) -> str:
+        """Change the words that a concept is looked for by. None leaves it to its examples and its name."""
+        self.sync()
+        concept = self.spelled(concept)
+        return self._record([self._describing(self.answers.id_of(concept), concept, description)])
 
     def _renaming(self, concept: str, name: str | None) -> Rename:
         return Rename(
@@ -188,7 +208,7 @@ class Recorder:
         return self._record([Cut(id=self.answers.id_of(concept), concept=concept, threshold=threshold)])
 
     def undo(self, action: str) -> None:
-        """Take back an action, whatever was done after it."""
+        """Take back an action, by its name or its id, whatever was done after it."""
         self.sync()
-        if action in self._log.in_force():
+        if (action := self.log.names.get(action, action)) in self.log.in_force():
             self._record([Undo(action=action)])

@@ -4,6 +4,8 @@ import logging
 import secrets
 import webbrowser
 from collections.abc import Callable
+from contextlib import closing
+from html import escape
 from threading import Lock, Thread
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +16,7 @@ from waitress.server import create_server
 
 from htvw_dask.errors import HtvwError, InputError, PhotoError
 from htvw_dask.redaction import redact
+from htvw_dask.review.autosave import autosaving
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import SIZES, Pictures
 from htvw_dask.review.session import Session
@@ -22,6 +25,11 @@ LOOPBACK = "127.0.0.1"
 #: With any port, since an SSH tunnel may have another.
 HOSTS = LOOPBACK, "localhost", "::1"
 MAX_REQUEST_BYTES = 8 * 2**20
+BEHIND_A_PROXY = "Behind a proxy, name the address by which you reach it: htvw review --address URL"
+NEW_ADDRESS = (
+    "Each start of htvw review has an address of its own. Open the whole address that it printed last. "
+    "Your answers are safe."
+)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -32,23 +40,34 @@ _HEADERS = {
 }
 
 
-def make_app(review: Session, secret: str, tickets: set[str]) -> Flask:
-    """Each of the `tickets` leads to the page once."""
+def _refuse(cause: str) -> tuple[Any, int]:
+    """The page's own calls get JSON, and a person who opens an address gets a page."""
+    if request.method == "POST":
+        return {"error": cause}, 403
+    return f"<!doctype html><title>htvw review</title><h1>htvw review</h1><p>{escape(cause)}</p>", 403
+
+
+def make_app(review: Session, secret: str, tickets: set[str], address: str = "") -> Flask:
+    """Each of the `tickets` leads to the page once. A proxy may serve it under another `address` too."""
     app, pictures, one_at_a_time = Flask(__name__, static_folder=None), Pictures(review), Lock()
-    api = PageApi(review)
+    api, proxy = PageApi(review), urlsplit(address)
+    hosts, origins = (
+        {*HOSTS, proxy.hostname or LOOPBACK},
+        {f"{proxy.scheme}://{proxy.netloc}"} if address else (),
+    )
 
     @app.before_request
     def admit() -> Any:
-        if urlsplit(f"//{request.host}").hostname not in HOSTS:
-            return {"error": "this page is served only as localhost"}, 403
-        if request.origin not in (None, f"http://{request.host}"):
-            return {"error": "another site may not use this page"}, 403
+        if urlsplit(f"//{request.host}").hostname not in hosts:
+            return _refuse(f"This page is served only as localhost. {BEHIND_A_PROXY}")
+        if request.origin not in (None, f"http://{request.host}", *origins):
+            return _refuse(f"Another site may not use this page. {BEHIND_A_PROXY}")
         first = request.path.split("/")[1]
         if first in tickets:
             tickets.discard(first)
             return redirect(f"/{secret}/")
         if not secrets.compare_digest(first.encode(errors="replace"), secret.encode()):
-            return {"error": "open the whole address that `htvw review` printed"}, 403
+            return _refuse(NEW_ADDRESS)
         return None
 
     @app.after_request
@@ -88,25 +107,42 @@ def make_app(review: Session, secret: str, tickets: set[str]) -> Flask:
     return app
 
 
-def serve(review: Session, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
-    """Serve until Ctrl-C. Port 0 takes any free one.
+def _checked_address(address: str, port: int) -> str:
+    parts = urlsplit(address)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+        raise InputError(
+            f"--address: must be a URL such as https://hub.example/user/me/proxy/8765, got {address}"
+        )
+    if not port:
+        raise InputError("--address: also give the --port that the proxy passes requests to")
+    return address.rstrip("/")
+
+
+def serve(
+    review: Session, port: int, announce: Callable[[str], None], *, open_browser: bool, address: str = ""
+) -> None:
+    """Serve until Ctrl-C, and then save. Port 0 takes any free one.
 
     Other accounts can read a browser's command line, so the browser is given a ticket, not the secret.
     """
     secret, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
-    app = make_app(review, secret, {ticket} if open_browser else set())
+    address, open_browser = address and _checked_address(address, port), open_browser and not address
+    app = make_app(review, secret, {ticket} if open_browser else set(), address)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server: Any = create_server(
-            app, host=LOOPBACK, port=port, threads=16, max_request_body_size=MAX_REQUEST_BYTES
+            app,
+            host=LOOPBACK,
+            port=port,
+            threads=16,
+            max_request_body_size=MAX_REQUEST_BYTES,
+            url_prefix=urlsplit(address).path,  # which some proxies take off, and others leave on
         )
     except OSError as error:
         raise InputError(f"--port: cannot listen on {port}: {error.strerror}") from error
-    address = f"http://{LOOPBACK}:{server.effective_port}"
+    address = address or f"http://{LOOPBACK}:{server.effective_port}"
     announce(f"{address}/{secret}/")
     if open_browser:
         Thread(target=webbrowser.open, args=(f"{address}/{ticket}/",), daemon=True).start()
-    try:
+    with autosaving(review), closing(server):
         server.run()
-    finally:
-        server.close()

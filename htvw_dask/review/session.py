@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -10,11 +11,11 @@ from htvw_dask.errors import DamagedError
 from htvw_dask.index.repair import repairing
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
-from htvw_dask.methods.arrays import UNKNOWN
+from htvw_dask.methods.arrays import UNKNOWN, Array
 from htvw_dask.publish.result import Result
 from htvw_dask.publish.step import learn_and_publish
 from htvw_dask.review.learning import Learning
-from htvw_dask.review.outcome import Outcome, Standing
+from htvw_dask.review.outcome import Counts, Outcome, Standing
 from htvw_dask.review.recording import Recorder
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.execution.progress import Journal
@@ -25,6 +26,8 @@ from htvw_dask.sources.answers.log import Origin
 from htvw_dask.sources.answers.replay import Answers
 
 T = TypeVar("T")
+#: A save that the person asks for waits for one that began by itself.
+_saving = Lock()
 
 
 class Session(Recorder):
@@ -53,18 +56,31 @@ class Session(Recorder):
         """Return a concept's figures at once, or None if it must be learned again first."""
         return self._learning.standing(self.answers, concept)
 
+    def counts(self, concept: str) -> Counts:
+        return self._learning.counts(self.answers, concept)
+
+    def predicted_rows(self, concept: str) -> Array:
+        """Return the rows that got a concept when it was last learned."""
+        return self._learning.predicted_rows(concept)
+
+    def is_open(self, concept: str) -> Array:
+        """Mark the items that can still be asked about."""
+        gallery, known = self.gallery, self.outcome(concept).labels.known
+        is_open = np.zeros(len(gallery.index.items), bool)
+        is_open[gallery.items[gallery.is_usable & gallery.is_scored]] = True
+        is_open[gallery.items[known != UNKNOWN]] = False
+        return is_open
+
     def refine(self, concept: str) -> None:
         """Do a small part of the work that turns an estimated outcome into the exact one."""
         self._learned(Learning.refine, concept)
 
     def questions(self, concept: str, count: int, passed: Iterable[str] = ()) -> list[tuple[int, Origin]]:
         """Choose rows to ask about, but for the `passed` digests, and say how each was chosen."""
-        outcome, gallery = self.outcome(concept), self.gallery
-        closed = np.zeros(len(gallery.run.index.items), bool)
-        closed[gallery.items[outcome.labels.known != UNKNOWN]] = True
-        closed[gallery.items[[row for digest in passed for row in gallery.rows_with(digest)]]] = True
-        closed[gallery.items[gallery.is_usable & ~gallery.is_scored]] = True
-        chosen = outcome.questions(gallery.distinct, closed[gallery.items[gallery.distinct]], count)
+        gallery, is_open = self.gallery, self.is_open(concept)
+        is_open[gallery.items[[row for digest in passed for row in gallery.rows_with(digest)]]] = False
+        rows = gallery.distinct[is_open[gallery.items[gallery.distinct]]]
+        chosen = self.outcome(concept).questions(rows, gallery.index.signatures[gallery.items[rows]], count)
         concept_id = self.answers.id_of(self.spelled(concept))
         self._origins |= {(gallery.digest(row), concept_id): origin for row, origin in chosen}
         self._learning.expect(self.answers, [row for row, _ in chosen])
@@ -82,11 +98,17 @@ class Session(Recorder):
     def _indexed(self) -> set[str]:
         return set(latest(self.folder, "index").get("store", ()))
 
+    @property
+    def index_notices(self) -> list[str]:
+        """What the last job said while it read the collection, such as which files it left out."""
+        return list(latest(self.folder, "index").get("notices", ()))
+
     def save(self) -> Result:
         """Write the tables, the metrics, the model and the report anew, from all answers so far."""
         journal = Journal(quiet=True)
-        with claimed(self.folder, journal.notice) as claim:
+        with _saving, claimed(self.folder, journal.notice) as claim:
             self.sync()
+            journal.notices += self.index_notices
             run = OpenedRun.of(self.folder, self.gallery.run.settings, Runner(journal))
             run.cache.used, run.index = self._indexed, self.gallery.run.index
             run = with_answers(run, self.answers)

@@ -50,11 +50,12 @@ FOLDERS = {
         "gathered": 1,  # the training rows of a matrix
         "gram": 1,
         "tuning": 1,  # feature weights and graph choices
-        "fits": 1,  # a group of concepts' classifiers
-        "heads": 1,  # all classifiers with their calibration
+        "sample": 1,  # the short vectors that every concept learns from
+        "fits": 2,  # a group of concepts' classifiers
+        "heads": 2,  # all classifiers with their calibration
     },
     "annotate": {
-        "scores": 1,
+        "scores": 2,
         "search": 1,  # the matrices that `similar` reads
         "thumbnails": 1,  # batches of the report's small photos
         "pictures": 1,  # the report's map and visual words

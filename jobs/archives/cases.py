@@ -1,73 +1,76 @@
 """Learn drawn archives' concepts, and measure their finds and the stated ranges."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.positive_unlabelled import SideInformation, fit_concept, ridges_for
-from htvw_dask.methods.learning.precision import GIVEN, PrecisionPosterior
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.evidence import ASKED, GIVEN, IMPLIED, Evidence
+from htvw_dask.methods.learning.learner import Method, Sample, fit_concept
+from htvw_dask.methods.learning.precision import Posterior
+from htvw_dask.methods.learning.prior import Network
 from htvw_dask.methods.learning.questions import choose_questions
-from htvw_dask.methods.solvers.ridge import RidgeSystem
-from htvw_dask.methods.statistics.calibration import thresholds_for
-from htvw_dask.methods.statistics.metrics import average_precisions
+from htvw_dask.methods.statistics.metrics import average_precision
+from htvw_dask.methods.statistics.thresholds import thresholds_for
+from jobs.archives.collection import Collection
 from jobs.archives.drawing import Archive
 
 PAGE = 5
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     """One concept in one archive, after it was learned."""
 
     values: Array
     labels: Array
     origins: Array
+    method: Method
     truth: Array
-    described: bool = False
-
-    @property
-    def finds(self) -> PrecisionPosterior:
-        return PrecisionPosterior(self.values, self.labels, self.origins, described=self.described)
 
 
-def learned(
-    archive: Archive,
-    kernel: Array,
-    n_answers: int = 0,
-    matches: Array | None = None,
-    *,
-    described: bool = False,
-) -> Iterator[Case]:
-    """Learn each concept, and answer so many of its questions truly. A `described` one gets no examples."""
-    kept = (archive.labels == UNKNOWN).all(axis=1) | (not described)
-    system = RidgeSystem.from_kernel(kernel[np.ix_(kept, kept)], ridges_for(given := archive.labels[kept]))
-    for c, (labels, truth) in enumerate(zip(given.T.copy(), archive.truth[kept].T, strict=True)):
-        side = SideInformation(None, None if matches is None else matches[kept, c], described)
-        values = fit_concept(system, labels, None, side).held_out
-        case = Case(values, labels, np.full(len(labels), GIVEN), truth, described)
+def learned(collection: Collection, archive: Archive, n_answers: int = 0) -> Iterator[Case]:
+    """Learn each concept, and answer so many of its questions truly. One without examples is described."""
+    sample = Sample.of(collection.short_vectors(archive.blend), archive.groups, archive.labels)
+    for c, (concept, truth) in enumerate(zip(archive.concepts, archive.truth.T, strict=True)):
+        labels, described = archive.labels[:, c].copy(), not (archive.labels == POSITIVE).any()
+        origins = np.where(labels == NEGATIVE, IMPLIED, GIVEN)
+        matches = None if collection.matches is None else archive.blend @ collection.matches[:, concept]
+        evidence = Evidence(labels, origins, None, matches, described)
+        fit = fit_concept(sample, evidence, classes=[c])
         for _ in range(n_answers // PAGE):
-            rows, origins = choose_questions(case.finds, case.values, labels, PAGE)
-            labels[rows], case.origins[rows] = truth[rows], origins
-            case = replace(case, values=fit_concept(system, labels, None, side).held_out)
-        yield case
+            posterior, unasked = (
+                Posterior(fit.held_out, labels, origins, fit.method),
+                np.flatnonzero(labels == UNKNOWN),
+            )
+            places, how = choose_questions(posterior, fit.held_out[unasked], PAGE, posterior.best_cut)
+            labels[unasked[places]], origins[unasked[places]] = truth[unasked[places]], how
+            fit = fit_concept(sample, evidence, classes=[c])
+        yield Case(fit.held_out, labels, origins, fit.method, truth)
 
 
-def measure(case: Case) -> dict[str, float]:
-    finds, free = case.finds, (case.labels == UNKNOWN) | (case.origins != GIVEN)
-    scores = np.where(case.labels == UNKNOWN, finds.scores(case.values), case.labels)[free]
-    truth, found, stated = case.truth[free], scores >= finds.best_cut(), finds.at(finds.best_cut())
+def measure(case: Case, network: Network | None = None) -> dict[str, float]:
+    posterior, is_open = Posterior(*case[:4], network), case.labels == UNKNOWN
+    counted = is_open | (case.origins >= ASKED)
+    scores, truth = (
+        np.where(is_open, posterior.scores(case.values), case.labels)[counted],
+        case.truth[counted],
+    )
+    found, strict = (
+        scores >= cut for cut in (posterior.best_cut, thresholds_for(posterior.precision_cuts(), 0.9))
+    )
+    stated = posterior.estimate(
+        case.values[counted][found & is_open[counted]], (found & ~is_open[counted]).sum()
+    )
     precision = truth[found].mean() if found.any() else np.nan
-    strict = scores >= thresholds_for(finds.precision_cuts(), 0.9)
     return {
-        "examples": ((case.labels == POSITIVE) & ~free).sum(),
+        "examples": ((case.labels == POSITIVE) & ~counted).sum(),
         "photos": len(truth),
         "true": truth.sum(),
         "found": found.sum(),
         "right": truth[found].sum(),
-        "AP": average_precisions(scores[:, None], truth[:, None].astype(np.int8))[0],
+        "AP": average_precision(scores, truth.astype(np.int8)) if truth.any() else np.nan,
         "hold": stated.low - 1e-3 <= precision <= stated.high + 1e-3 if found.any() else np.nan,
         "width": stated.high - stated.low if found.any() else np.nan,
         "asked 0.9": truth[strict].mean() if strict.any() else np.nan,

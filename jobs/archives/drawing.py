@@ -1,128 +1,179 @@
-"""Draw archives from a run whose photos are all labelled, with the vectors that its store holds.
+"""Draw archives of each kind from a collection.
 
-An archive has 1 to 6 concepts with 3 to 30 examples each. A concept is absent from the unlabelled photos, or
-0.5% to 50% of them show it. In a third of the archives the examples are more typical than the other photos.
-A quarter of the archives have one concept in 25% to 50% of their photos, and are as small as that needs.
-Graphs are built on each archive alone. Tags are left out, since few archives have them.
+examples   1 to 6 concepts with 1 to 60 examples each. A concept is absent, or in 0.5% to 50% of the photos.
+words      the same without examples.
+common     one concept is in 25% to 97% of the photos.
+classes    every photo shows one class. Their sizes differ, and sometimes a stranger takes the place of one.
+keywords   beside the examples, random photos are labelled with something else, whatever they show.
+sample     a random part of the photos is labelled completely.
+cameras    a few fixed backgrounds, with the concept or something else in some frames, and examples from some.
+
+In a third of the archives the examples are more typical than the other photos.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from htvw_dask.index.graph import project
-from htvw_dask.index.run import OpenedRun
-from htvw_dask.learn.train.prompts import read_prompts, store_prompts
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.graph.eigenmaps import EdgeRule, coordinates, fit_eigenmap, leading, size_limit
-from htvw_dask.methods.graph.neighbours import nearest
-from htvw_dask.methods.solvers.svm import centre
-from htvw_dask.runtime.settings.schema import GraphSettings, Settings
-from htvw_dask.sources.labels import concepts_of, label_matrix
+from htvw_dask.methods.learning.evidence import Groups
+from jobs.archives.collection import Collection
 
-N_EXAMPLES = (3, 5, 8, 15, 30)
-SHARES = (0.005, 0.5)
-N_UNLABELLED = (600, 1200)
-ABSENT, TYPICAL, COMMON = 0.12, 1 / 3, 0.25
-
-
-@dataclass(frozen=True)
-class Feature:
-    weight: float
-    gram: Array  # (n_photos, n_photos)
-    points: Array  # (n_photos, n_dims): the projection that graphs are built on
-
-
-@dataclass(frozen=True)
-class Collection:
-    features: list[Feature]
-    settings: Settings
-    truth: Array  # (n_photos, n_concepts), boolean
-    matches: Array | None  # (n_photos, n_concepts): with the names, if the run reads words
+N_EXAMPLES = (1, 2, 3, 5, 5, 8, 8, 15, 30, 60)
+ABSENT, TYPICAL = 0.15, 1 / 3
 
 
 @dataclass(frozen=True)
 class Archive:
-    photos: Array  # (n,) rows of the collection
-    labels: Array  # (n, n_concepts), three-valued
+    blend: sparse.csr_array  # (n, n_photos): the collection's photos that each picture is made of
+    labels: Array  # (n, n_columns): a concept in each of the first columns
     truth: Array  # (n, n_concepts)
-    typical: bool
     concepts: Array  # columns of the collection
+    groups: Groups
 
 
-def read_collection(folder: str) -> Collection:
-    run = OpenedRun.from_store(folder)
-    rows, features = [run.index.rows[row] for row in run.index.items.rows()], []
-    for name, recipe in run.settings.features.items():
-        if recipe.weight and not run.settings.needs_tags(name):
-            (graph,) = project(run.cache, run.settings, [matrix := run.index.matrices[name]])
-            vectors, points = (each.take(np.arange(len(rows))) for each in (matrix, graph.points))
-            features.append(Feature(recipe.weight, vectors @ vectors.T, points))
-    words, matches = read_prompts(store_prompts(run, concepts := concepts_of(rows))), None
-    if words:
-        matches = run.index.matrices[words.feature].take(np.arange(len(rows))) @ words.directions
-    return Collection(features, run.settings, label_matrix(rows, concepts, "negative") == POSITIVE, matches)
+@dataclass
+class Drawing:
+    collection: Collection
+    rng: np.random.Generator
+
+    def _concepts(self, least: int, most: int) -> Array:
+        n_all = self.collection.truth.shape[1]
+        return self.rng.permutation(n_all)[: self.rng.integers(least, max(min(most, n_all), least) + 1)]
+
+    def _size(self, least: int = 300, most: int = 1200) -> int:
+        return int(np.exp(self.rng.uniform(np.log(least), np.log(most))))
+
+    def _blend(self, photos: Array) -> sparse.csr_array:
+        return sparse.eye_array(len(self.collection.truth), dtype=np.float32, format="csr")[photos]
+
+    def _examples(self, truth: Array, count: int) -> list[Array]:
+        is_typical, is_free, chosen = self.rng.random() < TYPICAL, np.ones(len(truth), bool), []
+        for shows in truth.T:
+            alone = shows & (truth.sum(axis=1) == 1)
+            pool = np.flatnonzero(is_free & (alone if alone.sum() >= 2 * count else shows))
+            if is_typical:
+                likeness = sum(f.points[pool] @ f.points[pool].mean(axis=0) for f in self.collection.features)
+                pool = pool[np.argsort(-likeness)[: max(len(pool) // 2, count)]]
+            chosen.append(self.rng.permutation(pool)[: min(count, -(-len(pool) // 2))])
+            is_free[chosen[-1]] = False
+        return chosen
+
+    def archive(
+        self, concepts: Array, shares: Array, count: int, size: int, others: Array | None = None
+    ) -> Archive:
+        """Draw `count` examples of each concept, and up to `size` photos. The rest after the shares are `others`."""
+        truth = self.collection.truth[:, concepts]
+        examples, is_free = self._examples(truth, count), ~truth[:, shares == 0].any(axis=1)
+        is_free[listed := np.concatenate(examples)] = False
+        rest = ~truth.any(axis=1) & (True if others is None else others)
+        pools, shares = (
+            [np.flatnonzero(is_free & each) for each in (*truth.T, rest)],
+            [*shares, 1 - shares.sum()],
+        )
+        fitting = min(
+            len(pool) / max(share, 1e-9) for pool, share in zip(pools, shares, strict=True) if share > 1e-6
+        )
+        size = min(size, max(fitting, size / 3))
+        drawn = [
+            self.rng.permutation(pool)[: round(share * size)]
+            for pool, share in zip(pools, shares, strict=True)
+        ]
+        photos = np.append(listed, self.rng.permutation(np.unique(np.concatenate(drawn))))
+        labels = np.full((len(photos), len(concepts)), UNKNOWN, np.int8)
+        labels[: len(listed)] = np.repeat(np.eye(len(concepts)), list(map(len, examples)), axis=0)
+        return Archive(self._blend(photos), labels, truth[photos], concepts, Groups.of(len(photos)))
+
+    def examples(self, counts: tuple[int, ...] = N_EXAMPLES) -> Archive:
+        concepts = self._concepts(1, min(6, self.collection.truth.shape[1] // 2))
+        shares = np.exp(self.rng.uniform(np.log(0.005), np.log(0.5), len(concepts)))
+        shares *= self.rng.random(len(concepts)) > ABSENT
+        return self.archive(
+            concepts, shares * 0.8 / max(shares.sum(), 0.8), self.rng.choice(counts), self._size()
+        )
+
+    def words(self) -> Archive:
+        return self.examples((0,))
+
+    def common(self) -> Archive:
+        concepts, share = self._concepts(1, self.rng.choice([1, 2])), self.rng.uniform(0.25, 0.97)
+        shares = np.array([share, (1 - share) * self.rng.random()])[: len(concepts)]
+        return self.archive(concepts, shares, self.rng.choice(N_EXAMPLES[2:]), self._size(120, 700))
+
+    def classes(self) -> Archive:
+        concepts = self._concepts(2, 15)
+        shares, others = self.rng.dirichlet(np.full(len(concepts), self.rng.choice([0.5, 2, 50]))), None
+        if len(concepts) > 3 and self.rng.random() < 0.3:
+            others, concepts = self.collection.truth[:, concepts[-1]], concepts[:-1]
+            shares = np.append(0, shares[2:] / shares[2:].sum() * self.rng.uniform(0.8, 0.97))
+        return self.archive(concepts, shares, self.rng.choice(N_EXAMPLES[1:-1]), self._size(120), others)
+
+    def keywords(self) -> Archive:
+        archive = self.examples((5, 8, 12, 30))
+        labels, start = (
+            np.pad(archive.labels, ((0, 0), (0, 1))),
+            (archive.labels != UNKNOWN).any(axis=1).sum(),
+        )
+        end = start + int(self.rng.uniform(0.1, 0.5) * (len(labels) - start))
+        labels[start:end], labels[start:end, -1], labels[end:] = NEGATIVE, POSITIVE, UNKNOWN
+        return replace(archive, labels=labels)
+
+    def sample(self) -> Archive:
+        concepts, photos = (
+            self._concepts(1, 5),
+            self.rng.permutation(len(self.collection.truth))[: self._size(200)],
+        )
+        truth, n_listed = (
+            self.collection.truth[np.ix_(photos, concepts)],
+            self.rng.uniform(0.1, 0.8) * len(photos),
+        )
+        truth, concepts = (each[..., truth[: int(n_listed)].any(axis=0)] for each in (truth, concepts))
+        labels = np.where(np.arange(len(photos))[:, None] < int(n_listed), truth, UNKNOWN).astype(np.int8)
+        return Archive(self._blend(photos), labels, truth, concepts, Groups.of(len(photos)))
+
+    def cameras(self) -> Archive:
+        rng, concepts, size, n_cameras = (
+            self.rng,
+            self._concepts(1, 1),
+            self._size(200, 600),
+            self.rng.integers(2, 7),
+        )
+        shows = self.collection.truth[:, concepts[0]]
+        cameras, is_true = rng.integers(n_cameras, size=size), rng.random(size) < rng.uniform(0.1, 0.4)
+        subjects, others = np.flatnonzero(shows), np.flatnonzero(~shows)
+        extras = np.where(is_true, rng.choice(subjects, size), rng.choice(others, size))
+        strengths = np.where(is_true, np.exp(rng.uniform(np.log(0.05), np.log(0.5))), 0.05).astype(np.float32)
+        backgrounds = self._blend(rng.choice(others, n_cameras, replace=False)[cameras])
+        blend = sparse.diags_array(1 - strengths) @ backgrounds + sparse.diags_array(strengths) @ self._blend(
+            extras
+        )
+        labels = np.full((size, 1), UNKNOWN, np.int8)
+        labels[
+            np.flatnonzero(is_true & (cameras < rng.integers(1, n_cameras + 1)))[: rng.choice([4, 8, 15])]
+        ] = POSITIVE
+        return Archive(blend, labels, is_true[:, None], concepts, Groups(cameras, cameras))
 
 
-def _draw_examples(
-    collection: Collection, candidates: Array, n_examples: int, typical: bool, rng: np.random.Generator
-) -> Array:
-    if typical:
-        likeness = sum(f.points[candidates] @ f.points[candidates].mean(axis=0) for f in collection.features)
-        candidates = candidates[np.argsort(-likeness)[: max(len(candidates) // 2, n_examples)]]
-    return rng.permutation(candidates)[:n_examples]
+#: Each kind, with its share of the archives.
+KINDS: dict[str, tuple[Callable[[Drawing], Archive], float]] = {
+    "examples": (Drawing.examples, 0.37),
+    "words": (Drawing.words, 0.2),
+    "common": (Drawing.common, 0.18),
+    "classes": (Drawing.classes, 0.15),
+    "keywords": (Drawing.keywords, 0.1),
+    "sample": (Drawing.sample, 0.1),
+    "cameras": (Drawing.cameras, 0.1),
+}
 
 
-def draw_archive(collection: Collection, rng: np.random.Generator) -> Archive:
-    """Draw some concepts' examples, and unlabelled photos of which most show none of the concepts."""
-    truth = collection.truth
-    is_common = rng.random() < COMMON
-    n_concepts = 1 if is_common else int(rng.integers(1, min(6, truth.shape[1] // 2) + 1))
-    truth = truth[:, concepts := rng.choice(truth.shape[1], n_concepts, replace=False)]
-    n_examples, typical = int(rng.choice(N_EXAMPLES)), bool(rng.random() < TYPICAL)
-    shares = np.exp(rng.uniform(np.log(SHARES[0]), np.log(SHARES[1]), size=n_concepts)) * (
-        rng.random(n_concepts) > ABSENT
+def draw(collection: Collection, rng: np.random.Generator) -> tuple[str, Archive]:
+    kinds = [kind for kind in KINDS if kind != "words" or collection.matches is not None]
+    shares = np.array([KINDS[kind][1] for kind in kinds])
+    kind = str(rng.choice(kinds, p=shares / shares.sum()))
+    archive = KINDS[kind][0](Drawing(collection, rng))
+    has_examples = archive.truth.size and (kind == "words" or (archive.labels == POSITIVE).any(axis=0).all())
+    return (
+        (kind, archive) if has_examples and (archive.labels == UNKNOWN).sum() > 30 else draw(collection, rng)
     )
-    shares = rng.uniform(SHARES[1] / 2, SHARES[1], 1) if is_common else shares
-    shares *= 0.8 / max(shares.sum(), 0.8)
-
-    free = np.ones(len(truth), bool)
-    examples = []
-    for shows in truth.T:
-        alone = shows & (truth.sum(axis=1) == 1)
-        candidates = np.flatnonzero(free & (alone if alone.sum() >= 2 * n_examples else shows))
-        examples.append(_draw_examples(collection, candidates, n_examples, typical, rng))
-        free[examples[-1]] = False
-
-    free &= ~truth[:, shares == 0].any(axis=1)
-    pools = [np.flatnonzero(free & shows) for shows in (*truth.T, ~truth.any(axis=1))]
-    shares = np.append(shares, 1 - shares.sum())
-    fitting = min(len(pool) / share for pool, share in zip(pools, shares, strict=True) if share)
-    size = np.clip(fitting, 0 if is_common else N_UNLABELLED[0], rng.integers(*N_UNLABELLED))
-    drawn = [rng.permutation(pool)[: round(share * size)] for pool, share in zip(pools, shares, strict=True)]
-
-    photos = np.concatenate([*examples, np.unique(np.concatenate(drawn))])
-    labels = np.full((len(photos), n_concepts), UNKNOWN, np.int8)
-    concept = np.repeat(np.arange(n_concepts), [len(rows) for rows in examples])
-    labels[: len(concept)] = np.where(concept[:, None] == np.arange(n_concepts), POSITIVE, NEGATIVE)
-    return Archive(photos, labels, truth[photos], typical, concepts)
-
-
-def _eigenmaps(points: Array, settings: GraphSettings) -> Array:
-    k, n_dims = (
-        min(max(each), size_limit(len(points))) for each in (settings.neighbours, settings.dimensions)
-    )
-    eigenmap, _ = fit_eigenmap(*nearest(points, points, k, same=True), EdgeRule(), n_dims, seed=0)
-    return leading(coordinates(eigenmap.vectors, eigenmap.values, "unit"), n_dims, "unit")
-
-
-def archive_kernel(collection: Collection, photos: Array) -> Array:
-    """Sum the features' and their eigenmaps' centred Gram matrices, to a kernel of unit mean variance."""
-    kernel = np.zeros((len(photos),) * 2, np.float32)
-    for feature in collection.features:
-        embedded = _eigenmaps(feature.points[photos], collection.settings.graph)
-        share = collection.settings.learner.eigenmap_weight
-        for gram, weight in (feature.gram[np.ix_(photos, photos)], 1), (embedded @ embedded.T, share):
-            centre(gram)
-            kernel += gram * (weight * feature.weight / gram.diagonal().mean())
-    return kernel / kernel.diagonal().mean()

@@ -1,59 +1,72 @@
-"""Fit the prior of learning/precision.py: the calibration curve to expect from a score profile.
+"""Fit the network of methods/learning/prior.py: the calibration curve to expect from a concept's values.
 
-Each case's true labels give a likelihood over a grid of curves. The prior is the one under which they are
-likeliest, once it has been joined with what the case's own examples say.
+Each case's true labels give a likelihood over the grid of curves. The network is the one under which they are
+likeliest, once its prior has been joined with what the case's own labels say.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_expit
 
-from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.precision import Histogram, ScoreProfile, curve_logits, log_prior
+from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.learning.precision import Curves
+from htvw_dask.methods.learning.prior import (
+    LOG_SOFTNESSES,
+    MIDDLES,
+    SOFTNESS_SPREAD,
+    TAILS,
+    Network,
+    log_softness_prior,
+)
 from jobs.archives.cases import Case
 
-MIDDLES, LOG_SOFTNESSES = (
-    axis.ravel() for axis in np.meshgrid(np.linspace(-1.5, 5, 55), np.linspace(-4.2, 0.4, 14))
-)
-#: A concept with more photos than this counts as much as one with so many.
+#: A concept with more photos than this, on its rarer side, counts as much as one with so many.
 MAX_WEIGHT = 20
-PENALTY = 3e-3
-#: Taken from the log spread. The likeliest prior gives ranges that hold well over 90% of ordinary concepts.
-NARROWING = 0.2
+N_UNITS, PENALTY, N_STEPS = 24, 3e-4, 300
+#: No case is less likely than this, so that a few strange ones cannot bend the network.
+LEAST_LIKELIHOOD = 1e-5
 
 
-def _likelihoods(case: Case) -> tuple[Array, Array, Array]:
-    """Return the profile, and the log-likelihood of the examples and of the truth at each curve."""
-    profile = ScoreProfile.of(case.values, case.labels, case.origins, zero_shot=case.described)
-
-    def logits(values: Array) -> Array:
-        return curve_logits((values - profile.background) / profile.unit, MIDDLES, LOG_SOFTNESSES)
-
-    seen, free = Histogram.of(case.values, case.labels, case.origins), case.labels == UNKNOWN
-    truth = Histogram.of(case.values[free], np.where(case.truth[free], POSITIVE, UNKNOWN), case.origins[free])
-    odds = logits(truth.values)
-    true = log_expit(odds) @ truth.examples + log_expit(-odds) @ truth.unlabelled
-    weight = MAX_WEIGHT / max(truth.examples.sum(), MAX_WEIGHT)
-    return profile.statistics, seen.log_likelihood(logits(seen.values)), weight * (true - true.max())
+def observe(case: Case) -> tuple[Array, Array, Array]:
+    """Return the features, and each curve's relative likelihood of the labels and then also of the truth."""
+    curves, is_open = Curves(*case[:4]), case.labels == UNKNOWN
+    counts = np.array([curves.count(case.values[is_open & side]) for side in (~case.truth, case.truth)])
+    seen = curves.log_likelihood()
+    true = curves.log_likelihood_of(counts) * MAX_WEIGHT / max(counts.sum(axis=1).min(), MAX_WEIGHT)
+    seen, true = (
+        np.exp(each - each.max()).reshape(len(MIDDLES), -1).astype(np.float32) for each in (seen, true)
+    )
+    return curves.features, seen, seen * (true + LEAST_LIKELIHOOD)
 
 
-def fit_prior(cases: Sequence[Case]) -> Array:
-    statistics, seen, true = map(np.array, zip(*map(_likelihoods, cases), strict=True))
-    seen, true = np.exp(seen - seen.max(axis=1, keepdims=True)), np.exp(true)
+def fit_network(observed: Sequence[tuple[Array, Array, Array]]) -> Network:
+    features, seen, true = map(np.array, zip(*observed, strict=True))
+    features, n_hidden = features.reshape(-1, features.shape[-1]), features.shape[-1] * N_UNITS
 
-    def gains(priors: Array) -> Array:
-        before = np.exp(log_prior(MIDDLES, LOG_SOFTNESSES, priors[:, :, None])) * seen
-        return np.log((before * true).sum(axis=1) / before.sum(axis=1))
+    def unpack(flat: Array) -> Network:
+        return Network(
+            *(part.reshape(-1, n) for part, n in zip(np.split(flat, [n_hidden]), (N_UNITS, 2), strict=True))
+        )
 
     def loss(flat: Array) -> tuple[float, Array]:
-        gain = gains(priors := flat.reshape(3, -1) @ statistics.T)
-        slopes = np.array([gains(priors + step[:, None]) - gain for step in 1e-5 * np.eye(3)]) / 1e-5
-        change = (slopes @ statistics).ravel() / len(statistics)
-        return PENALTY * (flat - start) @ (flat - start) - gain.mean(), 2 * PENALTY * (flat - start) - change
+        units, outputs = (network := unpack(flat.astype(np.float32)))(features)
+        weights, likely = outputs.T.reshape(2, len(seen), -1).astype(np.float32)
+        softness = np.exp(log_softness_prior(likely))
+        prior = np.exp(weights - weights.max(axis=1, keepdims=True))[..., None] * softness + 1e-20
+        before, after = (prior * each for each in (seen, true))
+        totals = [each.sum(axis=(1, 2), keepdims=True) for each in (before, after)]
+        change, gaps = (
+            (before / totals[0] - after / totals[1]) / len(seen),
+            LOG_SOFTNESSES - likely[..., None],
+        )
+        slopes = (TAILS + 1) * gaps / (TAILS * SOFTNESS_SPREAD**2 + gaps**2)
+        of_weights = change.sum(axis=2)
+        of_likely = (change * slopes).sum(axis=2) - of_weights * (softness * slopes).sum(axis=2)
+        of_outputs = np.column_stack([of_weights.ravel(), of_likely.ravel()]).astype(np.float32)
+        of_hidden = features.T @ (of_outputs @ network.output.T * (1 - units**2))
+        gradient = np.append(of_hidden, units.T @ of_outputs) + 2 * PENALTY * flat
+        return np.log(totals[0] / totals[1]).mean(dtype=float) + PENALTY * flat @ flat, gradient
 
-    start = np.pad([[1.8], [-2.0], [-1.0]], ((0, 0), (0, statistics.shape[1] - 1))).ravel()
-    prior = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4).x.reshape(3, -1)
-    prior[2, 0] -= NARROWING
-    return prior
+    start = np.random.default_rng(0).normal(scale=0.2, size=n_hidden + 2 * N_UNITS)
+    return unpack(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": N_STEPS}).x.round(3))

@@ -30,6 +30,10 @@ def sources(concept, folder="mine"):
     return {row["path"]: row["source"] for row in rows if row["concept"] == concept}
 
 
+def sync(page, *actions):
+    return page.post("/s/api/sync", json={"actions": actions}).json["run"]
+
+
 def said(concept):
     """Give a concept's answers, by the paths that their photos have now."""
     rows = htvw_dask.open_run("mine").gallery.labels_after(htvw_dask.open_run("mine").answers).values()
@@ -108,7 +112,7 @@ def test_deleted_photos_go_on_teaching_and_get_no_result(review, overrides):
     tiles = page.post("/s/api/photos", json=query).json["photos"]
     assert len(tiles) == 3
     assert Image.open(io.BytesIO(page.get(f"/s/photo/{tiles[0]['digest']}/small").data)).size
-    page.post("/s/api/answer", json={"answers": [{"photos": tiles, "concept": "mine", "value": None}]})
+    sync(page, {"id": "1", "do": "answer", "photos": tiles, "values": [["mine", None]]})
     clean("mine")
     assert len(os.listdir("mine/taught")) == 2
 
@@ -153,12 +157,12 @@ def test_a_concept_follows_its_folder(review, moves, name, concepts):
 
 def test_an_answer_follows_a_renaming_that_it_missed(review):
     page = make_app(htvw_dask.open_run("mine"), "s", set()).test_client()
-    handle = page.post("/s/api/state", json={}).json["concepts"][1]["handle"]
+    handle = sync(page)["concepts"][1]["handle"]
     tile = page.post("/s/api/photos", json={"view": "all"}).json["photos"][0]
     (other := htvw_dask.open_run("mine")).rename_concept("dog", "hound")
     other.add_concept("dog")
-    page.post("/s/api/state", json={})
-    page.post("/s/api/answer", json={"answers": [{"photos": [tile], "concept": handle, "value": True}]})
+    sync(page)
+    sync(page, {"id": "1", "do": "answer", "photos": [tile], "values": [[handle, True]]})
     review.answer(NO, "dog", True)
     assert (said("hound"), said("dog")) == ({YES: True, NO: True, tile["path"]: True}, {})
     other.remove_concept("cat")
@@ -203,7 +207,7 @@ def test_a_moved_collection_is_named_again(review, htvw):
     small.run("album", "mine", config=None, labels=["album/fixes.txt"])
     os.rename("album", "moved")
     advice = f"htvw update {os.path.abspath('mine')} --collection NEW"
-    state = make_app(htvw_dask.open_run("mine"), "s", set()).test_client().post("/s/api/state", json={}).json
+    state = sync(make_app(htvw_dask.open_run("mine"), "s", set()).test_client())
     assert advice in state["advice"]
     assert advice in htvw("update mine")[1]
     os.mkdir("other")

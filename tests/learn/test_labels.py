@@ -88,9 +88,7 @@ def test_unknown_labels_are_not_negatives(rows, rerun, tmp_path):
     rows[0]["labels"] += ";once"
     result = small.run(small.write_rows(tmp_path / "own.csv", rows), rerun, {"labels.missing": "unknown"})
     assert "once" in result.concepts
-    n_unlabelled = sum(not own["split"] for own in rows)
-    measured = result.metrics["cross_validation"]["per_concept"].values()
-    assert {own["negatives"] for own in measured} == {n_unlabelled}
+    assert not result.metrics["cross_validation"]  # no photo is known not to show a concept
 
 
 def test_a_concept_without_negatives_is_left_out_and_the_others_go_on(rows, rerun, tmp_path):

@@ -76,5 +76,5 @@ class Page:
 
     def paths(self, selector=".tile"):
         self.all(selector)
-        script = "return [...document.querySelectorAll(arguments[0])].map((tile) => tile.photo.path)"
+        script = "return [...document.querySelectorAll(arguments[0])].map((tile) => tile.ariaLabel)"
         return self.browser.execute_script(script, selector)

@@ -51,7 +51,7 @@ def test_from_nothing_to_saved_labels(page, table, tmp_path):
         page.until(lambda: page.one(".stage img").get_property("naturalWidth"))
         page.press(Keys.ESCAPE)
         page.until(lambda: not page.find("dialog"))
-        page.shows("#saved", "not saved")
+        page.until(lambda: page.one(".figures b").text.isdigit())
         found = int(page.one(".figures b").text)
         page.press("s")
         page.shows("dialog", "--format xmp")
@@ -60,7 +60,7 @@ def test_from_nothing_to_saved_labels(page, table, tmp_path):
         assert process.wait() in (0, 130)
     labelled = {path for path, labels, _ in read_annotations(str(out)) if labels == [MARKUP]}
     assert set(examples) <= labelled
-    assert len(labelled) == found
+    assert len(labelled - set(examples)) == found
 
 
 def test_keys_answer_and_what_is_confirmed_outlasts_a_kill(page, folder, truth):
@@ -82,15 +82,14 @@ def test_keys_answer_and_what_is_confirmed_outlasts_a_kill(page, folder, truth):
         page.shows(".question", "dog")
         other = page.paths(".questions .tile")[0]
         page.click(".marks .yes")
-        page.all(".tile[data-state='yes']")
+        page.all(".tile[data-state='yes'][aria-busy='false']")
         page.browser.close()
         page.browser.switch_to.window(here)
 
         process.kill()
         process.wait()
         page.click(".marks .yes")
-        page.shows("#toast", "was not recorded")
-        assert not page.find(".tile[data-state='yes']")
+        page.shows("#toast", "1 change not recorded yet")
     assert said(folder, "cat") == {path: truth[path] == "cat" for path in first[:5]}
     assert said(folder, "dog") == {other: True}
 
@@ -104,7 +103,7 @@ def test_moving_photos_and_the_cut(page, folder):
             tile.click()
         page.click(".bar button", "Move to")
         page.click(".choices button", "dog")
-        page.shows("#toast", "2 photos labelled")
+        page.until(lambda: not page.find("dialog"))
         page.click(".tabs a", "Cut")
         page.shows("main h2", "nearest")
         page.one(".cut input").send_keys(Keys.HOME, *[Keys.ARROW_RIGHT] * 4)
@@ -112,7 +111,7 @@ def test_moving_photos_and_the_cut(page, folder):
         page.shows(".verdict", "2%")
         found = int(page.one(".verdict b").text.split()[0])
         page.click(".cut button", "Use this cut")
-        page.shows("#toast", "moved")
+        page.shows(".cut button", "Let htvw choose")
         page.click("#save")
         page.shows("dialog", "Saved")
     assert (said(folder, "cat"), said(folder, "dog")) == (
@@ -133,7 +132,6 @@ def test_a_tab_follows_what_another_did_to_its_concept(page, folder):
         other.add_concept("cat")
         page.press("y")
         page.all(".tile[data-state=yes]")
-        page.press(Keys.ENTER)
         page.shows("h1", "feline")
         assert (said(folder, "feline"), said(folder, "cat")) == ({asked[0]: True}, {})
         page.click(".actions button", "Merge")

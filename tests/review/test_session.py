@@ -27,7 +27,8 @@ def labelled(folder, concept):
     return {path for path, labels, _ in read_annotations(str(folder)) if concept in labels}
 
 
-def assert_saves_what_it_shows(run, folder, given):
+def assert_saves_what_it_shows(run, folder, given, n_chosen):
+    """`n_chosen` counts, by concept, the Yes answers that no question asked for. They are no finds."""
     shown = {name: (run.found(name), run.precision_range(name)) for name in run.concepts}
     scores = {name: run.outcome(name).scores()[run.gallery.is_scored] for name in run.concepts}
     assert run.unsaved
@@ -36,9 +37,9 @@ def assert_saves_what_it_shows(run, folder, given):
     _, concepts, saved = read_scores(str(folder))
     assert concepts == run.concepts
     for column, (name, (found, ends)) in enumerate(shown.items()):
-        np.testing.assert_allclose(scores[name], saved[:, column], atol=1e-2)
+        np.testing.assert_allclose(scores[name], saved[:, column], atol=2e-3)
         assert set(found) == labelled(folder, name) - given
-        assert len(found) == stated[name]["found"]
+        assert len(found) - n_chosen.get(name, 0) == stated[name]["found"]
         assert ends == pytest.approx(stated[name]["precision_range"], abs=0.02)
 
 
@@ -74,7 +75,7 @@ def test_save_writes_what_the_review_showed(tmp_path, monkeypatch, shape, overri
         assert run.outcome("owl").is_estimate == (not max_held)
         if "labels.exclusive" not in overrides:
             run.set_threshold("dog", 0.2)
-        assert_saves_what_it_shows(run, folder, given)
+        assert_saves_what_it_shows(run, folder, given, {"owl": 4})
 
 
 def test_a_guess_is_near_the_exact_values(tmp_path, monkeypatch):
@@ -148,7 +149,7 @@ def test_from_an_index_without_labels(table, tmp_path):
         assert (run.concepts, run.unsaved) == ([], False)
         for path in lakes[:6]:
             run.answer(path, "lake", True)
-        assert_saves_what_it_shows(run, out, set())
+        assert_saves_what_it_shows(run, out, set(), {"lake": 6})
     found = labelled(out, "lake")
     small.run(photos, out)
     assert labelled(out, "lake") == found >= set(lakes[:6])

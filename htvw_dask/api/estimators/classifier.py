@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit, softmax
+from scipy.special import expit, log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -14,16 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from htvw_dask.api.estimators.parameters import as_settings
 from htvw_dask.errors import InputError
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, Rows, dense
-from htvw_dask.methods.learning import positive_unlabelled_fits
-from htvw_dask.methods.learning.heads import Head
+from htvw_dask.methods.learning import cross_validated
+from htvw_dask.methods.learning.basis import Basis
+from htvw_dask.methods.learning.evidence import GIVEN, Evidence, Groups, n_unlabelled_rows
 from htvw_dask.methods.learning.inputs import Inputs, LearnerSpec
-from htvw_dask.methods.learning.learner import calibrate, learn, precision_posteriors
-from htvw_dask.methods.learning.positive_unlabelled_fits import Known
-from htvw_dask.methods.learning.shift import MAX_LABELLED, MAX_OTHERS, UNLIKE, compare, worth_comparing
-from htvw_dask.methods.statistics.calibration import UNREACHABLE, sigmoid, thresholds_for
+from htvw_dask.methods.learning.joining import join_fits
+from htvw_dask.methods.learning.learner import Sample, fit_concept
+from htvw_dask.methods.learning.precision import Posterior, calibrate
+from htvw_dask.methods.learning.scorer import Scorer
 from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
 from htvw_dask.methods.statistics.metrics import mean_average_precision
-from htvw_dask.runtime.settings.schema import Learner
+from htvw_dask.methods.statistics.thresholds import UNREACHABLE, thresholds_for
+from htvw_dask.runtime.settings.schema import Learner, Settings
 
 #: The Gram matrix of this many labelled rows takes 1.6 GB.
 MAX_ROWS = 20_000
@@ -42,34 +44,50 @@ def _standardised(rows: Rows) -> tuple[Rows, Array, float]:
     return _scaled(rows, offset, scale), offset, scale
 
 
-def _look_alike(X: Rows, labels: Array, used: Array, others: Array, seed: int) -> bool:
-    if not worth_comparing(labels[used], len(others)):
-        return False
-    compared = np.append(np.random.default_rng(seed).permutation(used)[:MAX_LABELLED], others[:MAX_OTHERS])
-    inputs = Inputs.of(_standardised(X[compared])[0])
-    return compare(inputs, labels[compared], mostly_labelled=len(others) <= len(used)) != UNLIKE
+def _self_trained(rows: Rows, labels: Array, groups: Array, classes: bool | None) -> tuple[Scorer, Array]:
+    """Return an uncalibrated Scorer, and the rows' held-out values."""
+    basis, short = Basis.fit(inputs := Inputs.of(rows), len(labels))
+    sample = Sample.of(short, Groups(np.arange(len(labels)), groups), labels, classes=classes)
+    origins = np.full(len(labels), GIVEN)
+    fits = [fit_concept(sample, Evidence(column, origins), classes=[c]) for c, column in enumerate(labels.T)]
+    return join_fits(inputs, basis, fits, labels), np.column_stack([fit.held_out for fit in fits])
 
 
-def _fit_positive_unlabelled(
-    X: Rows, labels: Array, used: Array, others: Array, groups: Array, learner: Learner
-) -> tuple[Head, Array, float]:
-    """Learn from the labelled rows and the first of the `others`, and calibrate on all."""
-    sample = np.append(used, others[: learner.max_rows // 2])
+def _learn(
+    X: Rows, labels: Array, groups: Array, settings: Settings, classes: bool | None
+) -> tuple[Scorer, Array, float]:
+    """Learn as the job does, from the labelled rows and some others. Also return the rows' offset and scale."""
+    learner, is_known = settings.learner, (labels != UNKNOWN).any(axis=1)
+    known, others = (
+        labels[is_known],
+        np.random.default_rng(settings.seed).permutation(np.flatnonzero(~is_known)),
+    )
+    if learner.is_cross_validated:
+        taught = cross_validated.with_stand_ins(known, len(others), are_classes=bool(classes))
+    else:
+        n_added = min(n_unlabelled_rows(len(known), learner.max_rows), len(others))
+        taught = np.pad(known, ((0, n_added), (0, 0)), constant_values=UNKNOWN)
+    sample = np.append(np.flatnonzero(is_known), others[: len(taught) - len(known)])
     rows, offset, scale = _standardised(X[sample])
-    inputs, known = (
-        Inputs.of(rows),
-        Known(labels[sample], groups[sample], np.zeros(labels[sample].shape, bool)),
+    groups = np.unique(groups[sample], return_inverse=True)[1]
+    if learner.is_cross_validated:
+        folds = assign_folds(taught, groups, learner.folds, settings.seed)
+        spec = LearnerSpec(tuple(sorted(learner.c)), stacking=learner.stacking)
+        scorer, held_out = cross_validated.learn(Inputs.of(rows, folds), taught, folds, spec)
+    else:
+        scorer, held_out = _self_trained(rows, taught, groups, classes)
+    values = scorer.logits({"rows": _scaled(X, offset, scale)})
+    values[sample], origins = held_out, np.full(len(labels), GIVEN)
+    columns = zip(values.T, labels.T, scorer.chosen["methods"], strict=True)
+    return (
+        calibrate(scorer, [Posterior(v, said, origins, method) for v, said, method in columns]),
+        offset,
+        scale,
     )
-    head, held_out = positive_unlabelled_fits.assemble(
-        inputs, known, [positive_unlabelled_fits.fit(inputs, known)]
-    )
-    values = head.logits({"rows": _scaled(X, offset, scale)})
-    values[sample] = held_out
-    return calibrate(head, precision_posteriors(values, labels)), offset, scale
 
 
 class ConceptClassifier(ClassifierMixin, BaseEstimator):
-    """A linear SVM for each concept, with its cost, calibration and threshold from out-of-fold scores.
+    """The job's learner: a linear classifier for each concept, calibrated on its held-out values.
 
     y is a class for each row, or an (n, n_concepts) matrix of 1 and 0. In both, -1 is unknown, and rows
     without any label are learned from as the job learns from an archive. Beside a single other class, -1 is
@@ -78,13 +96,14 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     c, folds, stacking, precision
-        The settings under `learner`. `precision` needs a matrix.
+        The settings under `learner`. Any of the first three chooses the cross-validated SVMs.
+        `precision` needs a matrix.
     random_state : int
 
     Attributes
     ----------
     c_ : float
-        The chosen cost; None after learning from an archive.
+        The cost that cross-validation chose, or else None.
     coef_, intercept_ : ndarray
         They give each concept's log-odds.
     thresholds_ : ndarray
@@ -96,9 +115,6 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
     >>> htvw_dask.ConceptClassifier().fit(X, y).predict([[6, 1]]).tolist()
     ['b']
     """
-
-    #: After learning from an archive: the head, which knows its rows again, with their scaling and concepts.
-    _recalling: tuple[Head, Array, float, Array] | None = None
 
     def __init__(
         self,
@@ -155,8 +171,8 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"y: at most {MAX_ROWS:,} rows may have labels, got {len(used):,}; use `htvw run`"
             )
-        others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(np.arange(len(labels)), used))
-        usable = (labels == POSITIVE).any(axis=0) & ((labels == NEGATIVE).any(axis=0) | bool(others.size))
+        has_others = len(used) < len(labels)
+        usable = (labels == POSITIVE).any(axis=0) & ((labels == NEGATIVE).any(axis=0) | has_others)
         if not usable.any():
             raise InputError("y: nothing can be trained, as no column has both a 1 and a 0")
         if not usable.all():
@@ -164,19 +180,11 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(f"columns {columns} of y lack a 1 or a 0, and are never predicted", stacklevel=2)
         labels = labels[:, usable]
         together = merge_groups(len(labels), [] if groups is None else [np.asarray(groups).tolist()])
-        if len(np.unique(together[used])) < 2 and not others.size:
+        if len(np.unique(together[used])) < 2 and not has_others:
             raise InputError("groups: calibration needs labelled rows in at least two groups, got one")
 
-        self._recalling = None
-        if others.size and not _look_alike(X, labels, used, others, settings.seed):
-            head, offset, scale = _fit_positive_unlabelled(X, labels, used, others, together, learner)
-            self._recalling = head, offset, scale, usable
-        else:
-            together = np.unique(together[used], return_inverse=True)[1]
-            folds = assign_folds(labels[used], together, learner.folds, settings.seed)
-            rows, offset, scale = _standardised(X[used])
-            spec = LearnerSpec(tuple(sorted(learner.c)), stacking=learner.stacking)
-            head = learn(Inputs.of(rows, folds), labels[used], folds, spec).head
+        head, offset, scale = _learn(X, labels, together, settings, None if self._multi_label else True)
+        self._scorer = head, offset, scale, usable
         weights, intercepts = head.log_odds()
         self.c_ = head.chosen.get("c")
         self.coef_, self.intercept_ = np.zeros((len(usable), X.shape[1])), np.full(len(usable), -np.inf)
@@ -195,12 +203,11 @@ class ConceptClassifier(ClassifierMixin, BaseEstimator):
         """(n, n_classes) rows that sum to 1, or (n, n_concepts) probabilities that are each on their own."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        logits = X @ self.coef_.T + self.intercept_
-        if self._recalling:
-            head, offset, scale, usable = self._recalling
-            logits[:, usable] = head.logits({"rows": _scaled(X, offset, scale)})
+        head, offset, scale, usable = self._scorer
+        logits = np.full((X.shape[0], len(usable)), -np.inf)
+        logits[:, usable] = head.logits({"rows": _scaled(X, offset, scale)})
         if self._multi_label:
-            return sigmoid(logits)
+            return np.asarray(expit(logits))
         return softmax(log_expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits), axis=1)
 
     def predict(self, X: Rows) -> Array:

@@ -18,12 +18,8 @@ def text_feature(settings: Settings) -> str | None:
 
 
 def learns_from_words(settings: Settings) -> bool:
-    name, learner = text_feature(settings), settings.learner
-    return (
-        bool(name and settings.features[name].weight)
-        and learner.kind == "svm"
-        and learner.inputs != "eigenmaps"
-    )
+    name = text_feature(settings)
+    return bool(name and settings.features[name].weight) and not settings.learner.is_cross_validated
 
 
 def require_words(settings: Settings, purpose: str) -> str:

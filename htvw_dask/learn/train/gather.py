@@ -7,15 +7,12 @@ the order of the sums.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.methods.arrays import Array, Rows, dense, ranges_of, stack
-from htvw_dask.methods.learning.inputs import Inputs
-from htvw_dask.methods.learning.positive_unlabelled_fits import prefers_primal
 from htvw_dask.methods.simd.half import from_half, to_half
 from htvw_dask.runtime.cache import Cache, block_url
 from htvw_dask.runtime.storage import store
@@ -127,9 +124,3 @@ def compute_grams(cache: Cache, gathered: GatheredViews) -> None:
         {rows for views in gathered.values() for rows in views}, key=lambda rows: -rows.n_dims
     )
     cache.ensure(_gram, [(rows.gram_url, rows) for rows in longest_first])
-
-
-def grams_if_dual(cache: Cache, inputs: Inputs, n_rows: int) -> None:
-    """Compute the Gram matrices that a `Sample` of these gathered inputs reads."""
-    if not prefers_primal(inputs, n_rows):
-        compute_grams(cache, cast(GatheredViews, {t.source: inputs.views[t.source] for t in inputs.features}))

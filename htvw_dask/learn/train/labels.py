@@ -1,4 +1,4 @@
-"""The training set: which concepts can be trained, on which items, in which folds.
+"""The training set: which concepts can be trained, and what is known of them on which items.
 
 It is made from the rows outside the `test` split, and from nothing else.
 """
@@ -14,48 +14,56 @@ from htvw_dask.errors import InputError
 from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.prompts import described_among
-from htvw_dask.learn.train.rows import TrainingRows
-from htvw_dask.learn.train.sample import labels_of, near_duplicates, sample_rows
-from htvw_dask.learn.train.shift import detect_shift
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.positive_unlabelled import MIN_EXAMPLES, is_zero_shot
-from htvw_dask.methods.learning.precision import ASKED, DRAWN, GIVEN
-from htvw_dask.methods.learning.pseudo_labels import MIN_OTHERS, MOST, room_for_others
-from htvw_dask.methods.learning.shift import ALIKE, UNLIKE, are_classes
-from htvw_dask.methods.statistics.folds import assign_folds, merge_groups
+from htvw_dask.methods.learning.evidence import ASKED, CHOSEN, DRAWN, GIVEN, IMPLIED, is_zero_shot
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.sources.labels import concepts_of, distinct_labels, label_matrix
 from htvw_dask.sources.rows import Row, fold, named_few
 from htvw_dask.sources.table import PhotoTable
 
-#: Unlabelled photos that stand in as negatives: so many for each positive, up to a limit.
-NEGATIVES_A_POSITIVE, MAX_SAMPLED = 5, 2000
 NO_LABELS = (
     "no photo outside the test split has a label; sort some into a folder for each concept, "
     "give a table with a labels column, or name a concept with --concept"
 )
 
 
-@dataclass
-class Training(TrainingRows):
-    """The labelled rows, by rising item."""
+class Known(NamedTuple):
+    """What is known of some concepts on distinct, rising items."""
 
+    items: Array  # (n,)
+    labels: Array  # (n, n_concepts)
+    origins: Array  # (n, n_concepts), as in evidence.py
+
+    @classmethod
+    def merged(cls, items: Array, labels: Array, origins: Array, described: Collection[int] = ()) -> "Known":
+        """Join the rows of each item that has a label. Among copies, Yes goes before No."""
+        used = (labels != UNKNOWN).any(axis=1)
+        distinct, places = np.unique(items[used], return_inverse=True)
+        both = np.full((len(distinct), labels.shape[1]), UNKNOWN, np.int8)
+        np.maximum.at(both, places, np.where(labels == UNKNOWN, labels, labels * (DRAWN + 1) + origins)[used])
+        labels, origins = np.divmod(both, DRAWN + 1)
+        # Nothing but Yes, for a concept that had no example to ask by, is a list of examples.
+        is_list = ((labels == UNKNOWN) | (labels == POSITIVE) & (origins == ASKED)).all(axis=0)
+        is_list[list(described)] = False
+        origins[:, is_list] = CHOSEN
+        return cls(distinct, labels, np.where(labels == UNKNOWN, IMPLIED, origins))
+
+    def on(self, items: Array, concepts: slice | int = slice(None)) -> tuple[Array, Array]:
+        """Give the labels and the origins of any distinct items."""
+        _, wanted, found = np.intersect1d(items, self.items, assume_unique=True, return_indices=True)
+        shape = len(items), *self.labels[:, concepts].shape[1:]
+        labels, origins = np.full(shape, UNKNOWN, np.int8), np.full(shape, IMPLIED, np.int8)
+        labels[wanted], origins[wanted] = self.labels[found, concepts], self.origins[found, concepts]
+        return labels, origins
+
+
+@dataclass
+class Training:
     concepts: list[str]
     left_out: dict[str, str]
-    of_row: Array  # each row's place in the training set, or −1
-    given: Array  # `labels` without the negatives that only stand in
-    origins: Array  # (n, n_concepts): GIVEN, ASKED or DRAWN
-    #: The items that tell what is to be labelled: the unlabelled ones, or for want of any the test photos.
-    others: Array
-    #: The labelled photos look like a random sample of all.
-    alike: bool
-    #: Probabilities and thresholds come from the archive, and not from the labelled photos alone.
-    positive_unlabelled: bool
-    #: `sample_rows` with their labels, if the learner also learns from unlabelled photos.
-    sample: TrainingRows | None
-    #: The unlabelled photos mostly show one class each, which is guessed and learned from.
-    guesses: bool
+    known: Known
+    of_row: Array  # each labelled row's place among the known items, or −1
 
 
 def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array, dict[str, str]]:
@@ -83,26 +91,6 @@ def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array
         causes = (f"{concept}: {reason}" for concept, reason in left_out.items())
         raise InputError(f"nothing can be trained: {next(causes, NO_LABELS)}")
     return [concepts[c] for c in kept], labels[:, kept], left_out
-
-
-def _sample_negatives(
-    run: OpenedRun, labels: Array, items: Array, concepts: list[str], *, for_all: bool
-) -> None:
-    """For all concepts or where negatives are lacking, mark some unlabelled rows as negative, in place."""
-    n_positives, n_negatives = (labels == POSITIVE).sum(axis=0), (labels == NEGATIVE).sum(axis=0)
-    lacking = for_all | (n_negatives < (n_positives if run.settings.labels.missing == "unknown" else 1))
-    unlabelled = (labels == UNKNOWN).all(axis=1)
-    pool = np.setdiff1d(items[unlabelled], items[~unlabelled])
-    pool = pool if pool.size else np.unique(items[unlabelled])
-    if not (lacking.any() and pool.size):
-        return
-    n_sampled = min(NEGATIVES_A_POSITIVE * n_positives[lacking].max(), MAX_SAMPLED, -(-pool.size // 2))
-    sampled = run.index.items.sample(pool, n_sampled)
-    labels[np.ix_(unlabelled & np.isin(items, sampled), lacking)] = NEGATIVE
-    run.journal.notice(
-        f"{n_sampled} unlabelled photos stand in as negatives, in training and in cross-validation, for "
-        + named_few([concept for concept, lacks in zip(concepts, lacking, strict=True) if lacks])
-    )
 
 
 def check_labelled(rows: PhotoTable, reasons: Sequence[str]) -> None:
@@ -150,143 +138,33 @@ def _notice_conflicts(index: Index, journal: Journal, numbers: Array, labels: Ar
         journal.notice(f"exact copies of a photo have different labels: {named_few(sorted(conflicts))}")
 
 
-def origins_of(rows: Sequence[Row], concepts: Sequence[str]) -> Array:
+def origins_of(rows: Sequence[Row], concepts: Sequence[str], settings: Settings) -> Array:
+    """Say, (n_rows, n_concepts), how each row came by its label, if it has one."""
     rows, codes = distinct_labels(rows)
     columns = {fold(concept): column for column, concept in enumerate(concepts)}
-    origins = np.full((len(rows), len(concepts)), GIVEN, np.int8)
-    for number, row in enumerate(rows):
-        if row.asked or row.checked:
-            for origin, names in ((ASKED, row.asked), (DRAWN, row.checked)):
-                origins[number, [columns[name] for name in map(fold, names) if name in columns]] = origin
+    origins = np.full((len(rows), len(concepts)), GIVEN if settings.labels.exclusive else IMPLIED, np.int8)
+    for line, row in zip(origins, rows, strict=True):
+        named = {
+            GIVEN: row.positives | row.negatives,
+            CHOSEN: row.judged,
+            ASKED: row.asked,
+            DRAWN: row.checked,
+        }
+        for origin, names in named.items():
+            for column in map(columns.get, map(fold, names)):
+                if column is not None:
+                    line[column] = origin
     return origins[codes]
-
-
-def _distinct(items: Array, labels: Array) -> tuple[Array, Array]:
-    """Choose one row of each item and labelling, in a canonical order. Also give every row's place there."""
-    keys = [(item, row_labels.tobytes()) for item, row_labels in zip(items.tolist(), labels, strict=True)]
-    first = {key: at for at, key in enumerate(keys)}
-    place = {key: number for number, key in enumerate(sorted(first))}
-    return np.array([first[key] for key in place], int), np.array([place[key] for key in keys], int)
-
-
-def _groups(index: Index, used: Array, places: Array, trained_items: Array) -> Array:
-    """Links are between rows, since copies may name different groups. Sorting fixes the numbering."""
-    order, items = np.argsort(places, kind="stable"), index.items
-    by_digest = items.digests[items.of_row[used[order]]].tolist()
-    by_group = [group or None for group in index.rows[used[order]].texts("group")]
-    near = near_duplicates(index, trained_items)[places[order]].tolist()
-    groups = np.empty(len(trained_items), int)
-    groups[places[order]] = merge_groups(len(order), [by_digest, by_group, near])
-    return groups
-
-
-def _can_learn_from_sample(settings: Settings, index: Index, n_labelled: int) -> bool:
-    """A feature that reads labels would give them away to the held-out values."""
-    reads_labels = any(f.weight and name not in index.matrices for name, f in settings.features.items())
-    return settings.learner.kind == "svm" and 2 * n_labelled <= settings.learner.max_rows and not reads_labels
-
-
-def _can_pseudo_label(settings: Settings, examples: Array, n_unlabelled: int) -> bool:
-    learner, whole = settings.learner, examples[(examples != UNKNOWN).all(axis=1)]
-    n_others = min(n_unlabelled, room_for_others(len(examples), learner.max_rows))
-    has_others = n_others >= MIN_OTHERS * len(examples)
-    return learner.hints and learner.kind == "svm" and has_others and are_classes(whole, MOST)
-
-
-class Regime(NamedTuple):
-    """How a run is learned. `Training` describes the fields."""
-
-    others: Array
-    alike: bool
-    positive_unlabelled: bool
-    uses_sample: bool
-    guesses: bool
-
-
-def regime_of(
-    run: OpenedRun,
-    usable: Array,
-    items: Array,
-    listed: Array,
-    given: Array,
-    origins: Array,
-    described: Collection[int],
-) -> Regime:
-    """`usable` are all items outside the test split. The other arrays need only hold the rows with labels."""
-    labelled = (given != UNKNOWN).any(axis=1)
-    # Answers have no say here, so that those for one concept cannot change how another is learned.
-    examples = np.flatnonzero(labelled & listed)
-    examples = examples[_distinct(items[examples], given[examples])[0]]
-    unlabelled = usable[~np.isin(usable, items[examples])]
-    others = unlabelled if unlabelled.size else np.setdiff1d(run.index.items.of_row, np.append(usable, -1))
-    likeness = detect_shift(run, items[examples], given[examples], others)
-    is_open = not np.isin(unlabelled, items[(given != UNKNOWN).all(axis=1)]).all()
-    guesses = likeness != UNLIKE or run.settings.labels.exclusive
-    guesses = guesses and _can_pseudo_label(run.settings, given[examples], len(unlabelled))
-    # Answers about drawn finds call for the archive's learner, unless the guesses would be lost with that.
-    is_checked = DRAWN in origins and not guesses
-    # Under `exclusive` the user has said that every photo shows one of the concepts.
-    positive_unlabelled = is_open and not run.settings.labels.exclusive and (likeness == UNLIKE or is_checked)
-    can_sample = _can_learn_from_sample(run.settings, run.index, len(np.unique(items[labelled])))
-    zero_shot = any(is_zero_shot(given[:, c], described=True) for c in described)
-    if zero_shot and not can_sample:
-        raise InputError(
-            f"a concept from words needs {MIN_EXAMPLES} examples here, as the run has more labelled photos "
-            "than half of learner.max_rows, or a feature that reads labels"
-        )
-    positive_unlabelled = positive_unlabelled or zero_shot
-    return Regime(
-        others,
-        likeness == ALIKE,
-        positive_unlabelled,
-        positive_unlabelled and can_sample,
-        guesses and not positive_unlabelled,
-    )
 
 
 def build_training(run: OpenedRun) -> Training:
     rows, usable, settings = run.index.rows, run.index.usable_rows(), run.settings
     usable_rows, items = rows[usable], run.index.items.of_row[usable]
-    concepts, given, left_out = trainable(usable_rows, settings)
+    concepts, labels, left_out = trainable(usable_rows, settings)
     _notice_left_out(run, concepts, left_out)
-    _notice_conflicts(run.index, run.journal, usable, given)
-    origins, listed = origins_of(usable_rows, concepts), usable_rows.where(lambda row: row.listed)
-    others, alike, positive_unlabelled, uses_sample, guesses = regime_of(
-        run, np.unique(items), items, listed, given, origins, described_among(settings, concepts)
-    )
-    labels = given.copy()
-    if not uses_sample:
-        _sample_negatives(run, labels, items, concepts, for_all=positive_unlabelled)
-
-    used = np.flatnonzero((labels != UNKNOWN).any(axis=1))
-    chosen, places = _distinct(items[used], labels[used])
-    of_row, chosen = np.full(len(rows), -1), used[chosen]
-    of_row[usable[used]] = places
-    trained_origins = np.full(labels[chosen].shape, DRAWN, np.int8)
-    np.minimum.at(trained_origins, places, origins[used])
-    folds = np.zeros(0, int)
-    if used.size:
-        groups = _groups(run.index, usable[used], places, items[chosen])
-        folds = assign_folds(labels[chosen], groups, settings.learner.folds, settings.seed)
-    if not uses_sample and folds.max() == 0:
-        run.journal.notice(
-            "all labelled photos are in one group, so nothing can be cross-validated or calibrated"
-        )
-    stored = TrainingRows.stored(run.cache, items[chosen], labels[chosen], folds)
-    sample = sample_rows(run) if uses_sample else None
-    if sample:
-        merged = labels_of(sample.items, stored.items, stored.labels)
-        sample = TrainingRows.stored(run.cache, sample.items, merged, sample.folds)
-    return Training(
-        **vars(stored),
-        concepts=concepts,
-        left_out=left_out,
-        of_row=of_row,
-        given=given[chosen],
-        origins=trained_origins,
-        others=np.setdiff1d(others, stored.items),
-        alike=alike,
-        positive_unlabelled=positive_unlabelled,
-        sample=sample,
-        guesses=guesses,
-    )
+    _notice_conflicts(run.index, run.journal, usable, labels)
+    origins = origins_of(usable_rows, concepts, settings)
+    known = Known.merged(items, labels, origins, described_among(settings, concepts))
+    of_row, used = np.full(len(rows), -1), (labels != UNKNOWN).any(axis=1)
+    of_row[usable[used]] = np.searchsorted(known.items, items[used])
+    return Training(concepts, left_out, known, of_row)

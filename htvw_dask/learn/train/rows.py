@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from htvw_dask.index.photos import Index
 from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.learning.inputs import count_views
+from htvw_dask.methods.statistics.folds import merge_groups
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Views
@@ -12,7 +16,7 @@ from htvw_dask.runtime.storage.matrix import Views
 @dataclass
 class TrainingRows:
     url: str  # holds the next three arrays, for tasks
-    items: Array  # (n,); an item repeats if its copies are labelled differently
+    items: Array  # (n,)
     labels: Array  # (n, n_concepts)
     folds: Array  # (n,): rows with the same number are held out together
 
@@ -34,3 +38,15 @@ class TrainingRows:
     @property
     def n_views(self) -> int:
         return count_views(self.folds)
+
+
+def related_items(index: Index, items: Array) -> Array:
+    """Number some rising items' groups: one picture with different tags, and the rows of one `group`."""
+    numbers = np.flatnonzero(np.isin(index.items.of_row, items) & ~index.rows.is_test)
+    numbers = numbers[np.argsort(index.items.of_row[numbers], kind="stable")]
+    of_rows, names = (
+        index.items.of_row[numbers],
+        [name or None for name in index.rows[numbers].texts("group")],
+    )
+    groups = merge_groups(len(numbers), [index.items.digests[of_rows].tolist(), names])
+    return groups[np.searchsorted(of_rows, items)]

@@ -17,13 +17,16 @@ from htvw_dask.runtime.storage import store
 
 #: The first training rows, which are a random sample, are enough for these choices.
 WEIGHT_ROWS, CHOICE_ROWS = 2000, 8000
+#: For each feature, the eigenmap terms that a concept may choose among.
+Candidates = dict[str, list[Term]]
 
 
 def _learn_weights(url: str, training: str, grams: Sequence[str], given: Sequence[float]) -> None:
     from htvw_dask.methods.solvers.kernel_weights import learn_weights
 
     known, kernels = store.read(training), []
-    rows = np.flatnonzero(fully_labelled_rows(known["labels"][:WEIGHT_ROWS]))
+    labelled = np.flatnonzero(known["folds"] >= 0)[:WEIGHT_ROWS]
+    rows = labelled[fully_labelled_rows(known["labels"][labelled])]
     for gram in grams:
         kernel = store.read(gram)["gram"][np.ix_(rows, rows)]
         centre(kernel)

@@ -20,7 +20,8 @@ def _leading(matrix: sparse.csr_array, n_vectors: int, seed: int) -> tuple[Array
     """The largest eigenpairs of one component, in falling order."""
     n = matrix.shape[0]
     if n <= basis_size(n_vectors) + 64:
-        values, vectors = linalg.eigh(matrix.toarray(), subset_by_index=(n - n_vectors, n - 1))
+        # LAPACK's drivers for a subset can fail where many eigenvalues are equal, as among near-identical photos.
+        values, vectors = (each[..., -n_vectors:] for each in linalg.eigh(matrix.toarray(), driver="evd"))
     else:
         values, vectors = lanczos(matrix, n_vectors, seed)
     residual = np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max()

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from htvw_dask.methods.arrays import Array
-from htvw_dask.methods.learning.heads import LinearClassifiers
 from htvw_dask.methods.learning.inputs import (
     Fit,
     Inputs,
@@ -17,6 +16,7 @@ from htvw_dask.methods.learning.inputs import (
     labels_in_view,
     whole,
 )
+from htvw_dask.methods.learning.scorer import LinearClassifiers
 from htvw_dask.methods.solvers.svm import centre, solve
 
 

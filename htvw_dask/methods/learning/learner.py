@@ -1,122 +1,191 @@
-"""The learner: from vectors and three-valued labels to classifiers, their calibration and their thresholds.
+"""The learner: from one concept's evidence to a linear classifier, by self-training on a sample of the photos.
 
-Concepts are fitted apart from each other, so `fit_concepts` can be scattered. What they share comes after:
-the cost, the hints' share, stacking, and the prior of the calibration.
+Each concept has a least-squares SVM (ridge.py). A stated label is the target 1 or 0. Every other photo starts
+at 0, so the first fit learns what sets the examples apart from the collection. Then, for a few rounds, such a
+photo's target follows its value v in a fit without it:
 
-Where the unlabelled photos are unlike the labelled ones, positive_unlabelled_fits.py takes the place of
-`learn`. Labelled rows alone cannot calibrate a head there, so the caller scores all photos, and goes on to
-`precision_posteriors` and `calibrate`.
+    t = ((v − m) / (REACH · h))²,  within 0 and 1
+
+Here m is the mean of the background, and h is how far the examples, each held out, lie above m. Where classes
+compete (classes.py), t is instead the chance that the concept beats its best rival. A photo whose tags name the
+concept has the target 1, and a share of its match with the concept's words is added to v.
+
+An example lifts its neighbours, which lift it in turn. So its held-out value rests on the pseudo-labels of a run
+in which its fold was unlabelled, and can be compared with the values of the unlabelled photos.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning import gram_fits, same_class_fits, streamed_fits
-from htvw_dask.methods.learning.choice import fully_labelled_rows
-from htvw_dask.methods.learning.heads import Head
-from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec
-from htvw_dask.methods.learning.precision import PrecisionPosterior
-from htvw_dask.methods.learning.prompts import Prompts, prompt_weight
-from htvw_dask.methods.learning.stacking import stack_concepts
-from htvw_dask.methods.learning.weak_labels import SHARES, Hints
-from htvw_dask.methods.statistics.calibration import (
-    best_f1_threshold,
-    fit_sigmoids,
-    precision_cuts,
-    sigmoid,
-)
-from htvw_dask.methods.statistics.metrics import average_precisions
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.classes import TEMPERATURE, Rivals, find_rivals, is_closed_set
+from htvw_dask.methods.learning.evidence import MAX_BURST, Evidence, Groups, weights_and_blocks
+from htvw_dask.methods.learning.prompts import GOOD_MATCH, likely, prompt_weight
+from htvw_dask.methods.solvers.ridge import Ridge
+from htvw_dask.methods.statistics.metrics import roc_area
 
-MIN_FAIR_POSITIVES = 3
-#: Each has `fit`, for a group of concepts, and `assemble`, which joins the groups into a head.
-_METHODS = {"gram": gram_fits, "streamed": streamed_fits, "same-class": same_class_fits}
+N_ROUNDS, REACH = 3, 1.2
+#: The least h, in standard deviations of the background.
+MIN_HEIGHT = 2.5
+N_FOLDS = 5
+#: What a good match adds to a value, where a concept rests on its words.
+WORDS_PART = 0.4
+#: Near-identical examples, each held out with its like, must outrank so many of the other photos.
+MIN_RECOGNITION = 0.7
 
 
-class Learned(NamedTuple):
-    head: Head
-    #: The training rows' out-of-fold probabilities.
-    held_out: Array
+class Method(NamedTuple):
+    """How a concept was learned."""
+
+    #: From its examples alone, from them in competition with the other classes, or from its description.
+    name: Literal["examples", "classes", "words", "cross-validated"]
+    #: Its examples, where near-identical ones count once.
+    n_distinct: int
+    #: False where the examples recognise each other only as near-identical photos.
+    is_learned: bool = True
 
 
-def fit_concepts(inputs: Inputs, labels: Array, folds: Array, spec: LearnerSpec, concepts: range) -> Fit:
-    """Fit some columns of `labels` in every fold and at every cost."""
-    fit: Fit = _METHODS[spec.method].fit(inputs, labels, folds, spec, concepts)
-    return fit
+class ConceptFit(NamedTuple):
+    coefficients: Array  # (n_dims + 1,): the last is the intercept
+    share: float  # of the match with its words, which is added to the values
+    held_out: Array  # (n,): each row's value in a fit that did not know its label
+    method: Method
 
 
-def _choose(fits: Sequence[Fit], labels: Array, hinted: Array | None) -> tuple[int, float]:
-    """Find the cost's number and the hints' share with the best out-of-fold mAP, a group at a time."""
-    groups, start = [], 0
-    for fit in fits:
-        by_cost = fit["held_out"]
-        columns = slice(start, start := start + by_cost.shape[2])
-        added = [0] if hinted is None else [share * hinted[:, columns] for share in SHARES]
-        groups.append([[average_precisions(v + a, labels[:, columns]) for v in by_cost] for a in added])
-    table = np.nanmean(np.concatenate(groups, axis=2), axis=2).round(4)
-    share, cost = np.unravel_index(table.argmax(), table.shape)
-    return int(cost), SHARES[share]
+@dataclass
+class Sample:
+    """The rows that all concepts learn from. No answer changes it."""
+
+    rows: Array  # (n, n_dims), centred, and with a mean squared length of 1 at most
+    groups: Groups
+    is_listed: Array  # (n,): the collection labels the row
+    folds: Array  # (n,): of the listed rows, or −1
+    rivals: Rivals | None = None
+
+    @classmethod
+    def of(cls, rows: Array, groups: Groups, labels: Array, *, classes: bool | None = None) -> "Sample":
+        """`labels` are the collection's own. Whether its `classes` compete is found out unless it is given."""
+        is_listed, folds = (labels != UNKNOWN).any(axis=1), np.full(len(rows), -1)
+        if is_listed.any():
+            folds[is_listed] = _deal(groups.related[is_listed], labels[is_listed].argmax(axis=1))
+        sample = cls(rows, groups, is_listed, folds)
+        can_compete = (labels == POSITIVE).any(axis=0).sum() > 1 and not is_listed.all()
+        if can_compete and (is_closed_set(rows, labels) if classes is None else classes):
+            sample.rivals = find_rivals(rows, sample.ridge, labels, _unseen(folds))
+        return sample
+
+    @cached_property
+    def ridge(self) -> Ridge:
+        return Ridge(self.rows, *weights_and_blocks(self.groups, self.is_listed, self.is_listed))
 
 
-def learn(
-    inputs: Inputs,
-    labels: Array,
-    folds: Array,
-    spec: LearnerSpec,
-    *,
-    fits: Sequence[Fit] = (),
-    hints: Hints | None = None,
-    guesses: Hints | None = None,
-    words: Prompts | None = None,
-) -> Learned:
-    """Learn every concept. `fits` are the results of `fit_concepts`, in order, if the caller has them."""
-    fits = fits or [fit_concepts(inputs, labels, folds, spec, range(labels.shape[1]))]
-    hinted = hints.values(inputs) if hints else None
-    fair = np.where(fully_labelled_rows(labels)[:, None], labels, UNKNOWN)
-    cost, share = _choose(fits, fair, hinted)
-    values = np.hstack([fit["held_out"][cost].astype(np.float64) for fit in fits])
-    classifiers = _METHODS[spec.method].assemble(inputs, spec, fits, cost)
-    chosen = {"c": spec.costs[cost], "hints": share}
-    if hints and hinted is not None:
-        values += share * hinted
-        hints.add_to(classifiers, inputs, share)
-    if guesses:
-        guessed = guesses.values(inputs)
-        chosen["guesses"] = _choose([{"held_out": values[None]}], fair, guessed)[1]
-        values += chosen["guesses"] * guessed
-        guesses.add_to(classifiers, inputs, chosen["guesses"])
-    if words:
-        columns = zip(values.T, (matches := words.matches(inputs)).T, labels.T, strict=True)
-        shares = np.array([prompt_weight(v, m, of_c == POSITIVE, of_c == NEGATIVE) for v, m, of_c in columns])
-        values += shares * matches
-        words.add_to(classifiers.weights, inputs, shares)
-    mixing = np.eye(labels.shape[1])
-    if spec.stacking:
-        mixing, values = stack_concepts(values, labels, folds)
-    sigmoids = fit_sigmoids(values, labels)
-    probabilities = sigmoid(values * sigmoids[0] + sigmoids[1])
-    # Judged photos tell the precision at a score, but they would make the recall look better than it is.
-    for_f1 = np.where((fair == POSITIVE).sum(axis=0) >= MIN_FAIR_POSITIVES, fair, labels)
-    thresholds = np.array(list(map(best_f1_threshold, probabilities.T, for_f1.T)))
-    chosen["stacked"] = bool(np.count_nonzero(mixing) > len(mixing))
-    head = Head(classifiers, mixing, sigmoids, thresholds, precision_cuts(probabilities, labels), chosen)
-    return Learned(head, probabilities)
+def _deal(groups: Array, strata: Array) -> Array:
+    """Give each row a fold. Groups stay together, and each stratum is spread evenly."""
+    _, firsts, of_row = np.unique(groups, return_index=True, return_inverse=True)
+    return np.asarray(np.argsort(np.argsort(strata[firsts], kind="stable"))[of_row] % N_FOLDS)
 
 
-def precision_posteriors(values: Array, labels: Array) -> list[PrecisionPosterior]:
-    """Estimate each concept from (n, n_concepts) log-odds, which are held out for the labelled rows."""
-    return list(map(PrecisionPosterior, values.T, labels.T))
+def _unseen(folds: Array) -> Array:
+    """Mark, (n, n_runs), the labels that each run does not see. The last run sees all."""
+    return np.asarray(folds[:, None] == np.arange(N_FOLDS + 1))
 
 
-def calibrate(head: Head, finds: Sequence[PrecisionPosterior]) -> Head:
-    """Give a head the probabilities and thresholds that hold on the archive."""
-    (slopes, offsets), (scales, shifts) = head.sigmoids, np.array([each.sigmoid for each in finds]).T
-    return replace(
-        head,
-        sigmoids=np.array([slopes * scales, offsets * scales + shifts]),
-        thresholds=np.array([each.best_cut() for each in finds]),
-        precision_cuts=np.column_stack([each.precision_cuts() for each in finds]),
-    )
+def estimate_background(values: Array) -> tuple[Array, Array]:
+    """Estimate the background's mean and deviation from each column's 5th and 25th percentiles.
+
+    These lie below the positives, even if the concept is common.
+    """
+    lowest, low = np.quantile(values, [0.05, 0.25], axis=0)
+    deviation = np.maximum((low - lowest) / 0.97, 1e-6)
+    return low + 0.67 * deviation, deviation
+
+
+def _likeness(values: Array, examples: Array) -> Array:
+    background, deviation = estimate_background(values)
+    heights = ((values - background) * examples).sum(axis=0) / np.maximum(examples.sum(axis=0), 1)
+    likeness = (values - background) / (REACH * np.maximum(heights, MIN_HEIGHT * deviation))
+    return np.asarray(np.clip(likeness, 0, 1) ** 2 * examples.any(axis=0))
+
+
+def _share_of_words(evidence: Evidence, values: Array) -> float:
+    if evidence.matches is None:
+        return 0.0
+    examples = evidence.labels == POSITIVE
+    return prompt_weight(values, evidence.matches, examples, ~examples)
+
+
+def _pseudo_labels(
+    ridge: Ridge, evidence: Evidence, unseen: Array, rivals: tuple[Array, Array] | None
+) -> Array:
+    """Self-train in every run at once, and return the (n, n_runs) targets."""
+    labels, least = evidence.labels[:, None], 0 if evidence.hinted is None else evidence.hinted[:, None]
+    # Among classes, a photo that has another one does not have this.
+    is_fixed = (evidence.labels != UNKNOWN if rivals else evidence.is_stated)[:, None] & ~unseen
+    guessed = rivals[0] if rivals else np.zeros(unseen.shape)
+    for _ in range(N_ROUNDS):
+        values = ridge.held_out(np.where(is_fixed, labels, np.maximum(guessed, least)))
+        if rivals:
+            guessed = expit((values - rivals[1]) / TEMPERATURE)
+        else:
+            if evidence.matches is not None:
+                values += _share_of_words(evidence, values[:, -1]) * evidence.matches[:, None]
+            guessed = _likeness(values, is_fixed & (labels == POSITIVE))
+    return np.where(is_fixed.any(axis=1, keepdims=True), labels, np.maximum(guessed, least))
+
+
+def _is_learned(values: Array, labels: Array, groups: Array) -> bool:
+    """Tell whether held-out examples stand out from the photos with their background, or else from all."""
+    examples, sizes = labels == POSITIVE, np.bincount(groups)[groups]
+    same_background = np.isin(groups, groups[examples]) & (sizes > MAX_BURST)
+    if 2 * same_background[examples].sum() > examples.sum() and (same_background & ~examples).any():
+        return roc_area(values[examples], values[same_background & ~examples]) > MIN_RECOGNITION
+    is_varied = 2 * len(np.unique(groups[examples])) > examples.sum() or examples.all()
+    return bool(is_varied or roc_area(values[examples], values[~examples]) > MIN_RECOGNITION)
+
+
+def fit_concept(
+    sample: Sample, evidence: Evidence, beyond: Array | None = None, classes: Sequence[int] = ()
+) -> ConceptFit:
+    """Fit one concept, whose evidence is about the sample's rows and then the labelled rows `beyond` it.
+
+    `classes` are its columns among the labels that the sample was made with.
+    """
+    labels, n_added = evidence.labels, 0 if beyond is None else len(beyond)
+    groups = sample.groups.extended(n_added)
+    is_listed, folds = np.pad(sample.is_listed, (0, n_added)), np.pad(sample.folds, (0, n_added))
+    if (is_answered := (labels != UNKNOWN) & ~is_listed).any():
+        rows = sample.rows if beyond is None else np.vstack([sample.rows, beyond])
+        ridge = Ridge(rows, *weights_and_blocks(groups, is_listed, is_answered))
+        folds[is_answered] = _deal(groups.related[is_answered], labels[is_answered])
+    else:
+        ridge = sample.ridge
+    n_distinct = len(np.unique(groups.near_identical[labels == POSITIVE]))
+    if evidence.matches is not None and evidence.is_zero_shot:
+        targets = np.where(labels == UNKNOWN, likely(evidence.matches), labels)[:, None]
+        values, share, method = (
+            ridge.held_out(targets)[:, 0],
+            WORDS_PART / GOOD_MATCH,
+            Method("words", n_distinct),
+        )
+    else:
+        rivals = None
+        if sample.rivals and classes:  # a row beyond the sample has to beat even odds
+            has_won, to_beat = sample.rivals.against(classes)
+            padding = (0, n_added), (0, 0)
+            rivals = np.pad(has_won, padding), np.pad(to_beat, padding, constant_values=0.5)
+        folds = np.where(evidence.is_stated | bool(rivals) & is_listed, folds, -1)
+        targets = _pseudo_labels(ridge, evidence, _unseen(folds), rivals)
+        values = ridge.held_out(targets)[np.arange(len(folds)), folds]
+        share, is_learned = (
+            _share_of_words(evidence, values),
+            _is_learned(values, labels, groups.near_identical),
+        )
+        method = Method("classes" if rivals else "examples", n_distinct, is_learned)
+    if evidence.matches is not None:
+        values = values + share * evidence.matches
+    return ConceptFit(ridge.coefficients(targets[:, -1:])[:, 0], share, values, method)

@@ -40,7 +40,7 @@ def likely(matches: Array) -> Array:
 
 def count_good_matches(matches: Array) -> int:
     """Count the photos that match well. Among thousands a few do by chance, so one must be a clear case."""
-    return int((matches >= GOOD_MATCH).sum()) if matches.max() >= CLEAR_MATCH else 0
+    return int((matches >= GOOD_MATCH).sum()) if matches.max(initial=0) >= CLEAR_MATCH else 0
 
 
 def prompt_weight(values: Array, matches: Array, shown: Array, others: Array) -> float:

@@ -4,14 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htvw_dask.methods.arrays import UNKNOWN, Array
-from htvw_dask.methods.learning.precision import ASKED, DRAWN, PrecisionPosterior
+from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.learning.evidence import ASKED, DRAWN
+from htvw_dask.methods.learning.precision import Estimate, Posterior
+from htvw_dask.methods.statistics.folds import near_duplicate_groups
 
 #: One question in so many is drawn at random from the finds.
 DRAWN_EVERY = 5
 #: A photo of this score teaches most.
 MOST_TEACHING = 0.5
-MIN_ANSWERS, SETTLED_WIDTH = 10, 0.2
+#: So many photos for each question are looked through for ones that are not near-identical.
+CANDIDATES_EACH = 40
+SETTLED_ANSWERS, SETTLED_WIDTH = 10, 0.2
 
 
 class Questions(NamedTuple):
@@ -20,21 +24,24 @@ class Questions(NamedTuple):
 
 
 def choose_questions(
-    finds: PrecisionPosterior, values: Array, labels: Array, count: int, cut: float | None = None
+    posterior: Posterior, values: Array, count: int, cut: float, signatures: Array | None = None
 ) -> Questions:
-    """Choose up to `count` rows whose label is unknown. The same answers give the same questions."""
-    candidates = np.flatnonzero(labels == UNKNOWN)
-    scores, count = finds.scores(values[candidates]), min(count, len(candidates))
-    found = candidates[scores >= (finds.best_cut() if cut is None else cut)]
-    n_drawn = (finds.checked + count) // DRAWN_EVERY - finds.checked // DRAWN_EVERY
-    drawn = np.random.default_rng(finds.checked).choice(found, min(n_drawn, len(found)), replace=False)
-    distances = np.where(np.isin(candidates, drawn), np.inf, abs(scores - MOST_TEACHING))
-    near = np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1]) if count else drawn
-    asked = candidates[near[np.argsort(distances[near], kind="stable")[: count - len(drawn)]]]
-    return Questions(np.append(asked, drawn), np.repeat([ASKED, DRAWN], [len(asked), len(drawn)]))
+    """Choose up to `count` of the photos with these values. The same answers give the same questions.
+
+    Photos with near-identical `signatures` share a page only for want of others.
+    """
+    scores, checked = posterior.scores(values), posterior.checked
+    found, n_drawn = np.flatnonzero(scores >= cut), (checked + count) // DRAWN_EVERY - checked // DRAWN_EVERY
+    drawn = np.random.default_rng(checked).choice(found, min(n_drawn, len(found)), replace=False)
+    distances, n_candidates = abs(scores - MOST_TEACHING), min(count * CANDIDATES_EACH, len(scores))
+    near = np.argpartition(distances, n_candidates - 1)[:n_candidates] if n_candidates else drawn
+    near = np.setdiff1d(near, drawn)
+    rows = np.append(drawn, near[np.argsort(distances[near], kind="stable")])
+    is_repeat = signatures is not None and near_duplicate_groups(signatures[rows]) != np.arange(len(rows))
+    places = np.argsort(np.broadcast_to(is_repeat, len(rows)), kind="stable")[:count]
+    return Questions(rows[places], np.where(places < len(drawn), DRAWN, ASKED))
 
 
-def is_settled(finds: PrecisionPosterior, cut: float | None = None) -> bool:
+def is_settled(posterior: Posterior, estimate: Estimate) -> bool:
     """Tell whether more answers would gain little."""
-    estimate = finds.at(finds.best_cut() if cut is None else cut)
-    return finds.checked >= MIN_ANSWERS and estimate.high - estimate.low <= SETTLED_WIDTH
+    return posterior.checked >= SETTLED_ANSWERS and estimate.high - estimate.low <= SETTLED_WIDTH

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array, Rows, stack
-from htvw_dask.methods.learning.heads import SameClassClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec, RowBlocks, count_views
+from htvw_dask.methods.learning.scorer import SameClassClassifiers
 from htvw_dask.methods.solvers.same_class import fit_same_class
 
 

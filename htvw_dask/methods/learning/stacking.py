@@ -5,13 +5,38 @@ labels correlate most with its own. The others' weights have a prior of zero, so
 """
 
 import numpy as np
+from scipy.special import expit
 
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.statistics.calibration import MIN_SLOPE, USUAL_SLOPE, fit_logistic
 from htvw_dask.methods.statistics.metrics import mean_average_precision
 
 N_INFORMANTS = 24
 INFORMANT_DEVIATION = 0.15
+#: Of a squared-hinge SVM's log-odds.
+USUAL_SLOPE, MIN_SLOPE = 3.0, 0.1
+
+
+def fit_logistic(inputs: Array, truth: Array, prior: Array, precision: Array) -> Array:
+    """Fit logistic weights under a Gaussian prior, by damped Newton steps on Platt's softened targets."""
+    n_positives, n_negatives = truth.sum(), (~truth).sum()
+    targets = np.where(truth, (n_positives + 1) / (n_positives + 2), 1 / (n_negatives + 2))
+
+    def loss(weights: Array) -> float:
+        logits = inputs @ weights
+        penalty = precision @ (weights - prior) ** 2 / 2
+        return float(np.logaddexp(0, logits).sum() - targets @ logits + penalty)
+
+    weights, current = prior, loss(prior)
+    for _ in range(50):
+        p = expit(inputs @ weights)
+        gradient = inputs.T @ (p - targets) + precision * (weights - prior)
+        step = np.linalg.solve((inputs.T * (p * (1 - p))) @ inputs + np.diag(precision), gradient)
+        if gradient @ step < 1e-10:
+            break
+        while (trial := loss(weights - step)) > current and np.abs(step).max() > 1e-12:
+            step = step / 2
+        weights, current = weights - step, trial
+    return weights
 
 
 def fit_mixing(decisions: Array, labels: Array) -> Array:
@@ -33,7 +58,7 @@ def fit_mixing(decisions: Array, labels: Array) -> Array:
     return mixing
 
 
-def stack_concepts(decisions: Array, labels: Array, folds: Array) -> tuple[Array, Array]:
+def stack_concepts(decisions: Array, labels: Array, folds: Array) -> tuple[Array | None, Array]:
     """Fit the mixing matrix, and mix the values out of fold. Nothing is mixed unless it raises the mAP."""
     mixed = decisions.copy()
     if folds.max() > 0:
@@ -43,6 +68,6 @@ def stack_concepts(decisions: Array, labels: Array, folds: Array) -> tuple[Array
             mixing = fit_mixing(decisions[~held_out], labels[~held_out])
             mixed[held_out] = (decisions[held_out] - mean) @ mixing + mean
     if mean_average_precision(mixed, labels) <= mean_average_precision(decisions, labels) + 1e-4:
-        return np.eye(labels.shape[1]), decisions
+        return None, decisions
     mixing = fit_mixing(decisions, labels)
     return mixing, mixed - mean + mean @ mixing

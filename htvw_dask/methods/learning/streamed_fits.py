@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
-from htvw_dask.methods.learning.heads import LinearClassifiers
 from htvw_dask.methods.learning.inputs import Fit, Inputs, LearnerSpec, RowBlocks, count_views
+from htvw_dask.methods.learning.scorer import LinearClassifiers
 from htvw_dask.methods.solvers.streaming import Stream, moments, solve
 
 #: A task's fits times the rows, and times the dimensions. The solver holds 3 and 9 such arrays.

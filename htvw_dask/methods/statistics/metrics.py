@@ -54,6 +54,12 @@ def mean_average_precision(scores: Array, labels: Array) -> float:
     return float(np.nanmean(each)) if np.isfinite(each).any() else 0.0
 
 
+def roc_area(higher: Array, lower: Array) -> float:
+    """Give the area under the ROC curve: the chance that one of the first values exceeds one of the second."""
+    lower = np.sort(lower)
+    return float((lower.searchsorted(higher) + lower.searchsorted(higher, "right")).mean() / (2 * len(lower)))
+
+
 def example_f1(decisions: Array, labels: Array) -> float:
     positive = labels == POSITIVE
     chosen = decisions & (labels != UNKNOWN)

@@ -6,29 +6,29 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.doubts import Doubt, doubtful_labels
+from htvw_dask.learn.step import Trained, tagged_items
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.learn.train.heads import held_out_url
-from htvw_dask.learn.train.labels import MAX_SAMPLED, Training
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
-from htvw_dask.methods.learning.heads import decide, route
-from htvw_dask.methods.learning.precision import PrecisionPosterior
+from htvw_dask.learn.train.labels import Training
+from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.learning.evidence import ASKED
+from htvw_dask.methods.learning.learner import Method
+from htvw_dask.methods.learning.precision import Posterior, align_heads, on_one_scale
+from htvw_dask.methods.learning.scorer import decide
 from htvw_dask.methods.statistics.metrics import measure
 from htvw_dask.publish.annotate.spool import Spool
-from htvw_dask.publish.annotate.thresholds import archive_metrics, calibrate_heads
+from htvw_dask.publish.annotate.thresholds import calibrate_heads
+from htvw_dask.publish.report.grades import advice
 from htvw_dask.runtime.cache import Cache, MatrixPlan
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.ids import combined
 from htvw_dask.runtime.storage.matrix import Matrix, Views
 from htvw_dask.sources.labels import label_matrix, open_labels
-from htvw_dask.sources.rows import Row
+from htvw_dask.sources.rows import Row, fold
 from htvw_dask.sources.table import PhotoTable
-
-#: Past this a probability rounds to 1.
-MAX_LOG_ODDS = 36
 
 
 @dataclass
@@ -39,9 +39,9 @@ class Annotated:
     rows: PhotoTable
     concepts: list[str]
     scores: Spool
-    values: Spool  # what `finds` read; in an archive, each one's `scores` turns them into the scores
-    finds: list[PrecisionPosterior]
-    thresholds: Array  # (n_concepts,) of the first head
+    values: Spool  # the classifiers' own, which the posteriors turn into the scores
+    posteriors: list[Posterior]
+    thresholds: Array  # (n_concepts,)
     decisions: Array  # by the scores alone
     predicted: Array  # the labels that each row gets beside its given ones
     metrics: dict[str, Any]
@@ -58,18 +58,23 @@ class Annotated:
         return cls(numbers, rows, [], spool, spool, [], np.empty(0), no_labels, no_labels, metrics, [], [])
 
     def annotations(self) -> Iterator[tuple[str, list[str], str]]:
-        """A labelled row is predicted where its label is unknown, and is `given` if that adds nothing."""
+        """A row's source is that of its least direct label: predicted, else answered, else given."""
         names = np.array(self.concepts, object)
         for path, row, given_to_row in zip(
             self.rows.paths(), self.rows.labels(), self.predicted, strict=True
         ):
             added, labelled = set(names[given_to_row]), _is_labelled(row)
-            source = "given" if labelled and not added else "predicted"
+            source = "predicted" if added or not labelled else "answered" if _is_answered(row) else "given"
             yield path, sorted(row.positives | added if labelled else added), source
 
 
 def _is_labelled(row: Row) -> bool:
     return row.split != "test" and row.labelled
+
+
+def _is_answered(row: Row) -> bool:
+    """A row without labels is answered if answers alone have said so."""
+    return any(fold(name) in row.judged for name in row.positives or row.negatives)
 
 
 def _predicted(
@@ -91,12 +96,12 @@ def _predicted(
 
 
 def _score(heads: Sequence[str], inputs: Mapping[str, Matrix], rows: Array) -> Array:
-    """Give every head's probabilities, side by side."""
+    """Give every head's values, side by side."""
     taken = {source: matrix.take(rows) for source, matrix in inputs.items()}
-    return np.hstack([read_head(head).probabilities(taken) for head in heads])
+    return np.hstack([read_head(head).logits(taken) for head in heads])
 
 
-def _score_items(cache: Cache, heads: Sequence[str], inputs: Views, tagged: Array) -> Spool:
+def _score_items(cache: Cache, heads: Sequence[str], inputs: Views) -> Spool:
     sources = {term.source: inputs[term.source][-1] for h in heads for term in read_head(h).classifiers.terms}
     n_concepts = len(store.read(heads[0], ["thresholds"])["thresholds"])
     largest = max(sources.values(), key=lambda matrix: (not matrix.is_sparse, matrix.n_dims))
@@ -104,78 +109,99 @@ def _score_items(cache: Cache, heads: Sequence[str], inputs: Views, tagged: Arra
     row_bytes = 4 * sum(matrix.n_dims for matrix in sources.values()) + 48 * n_concepts
     plan = MatrixPlan.along(largest, folder, row_bytes, partial(_score, heads, sources))
     (stored,) = cache.matrices([plan._replace(ids=combined(*(matrix.ids() for matrix in sources.values())))])
-    scores = Spool(len(tagged), n_concepts)
-    for at, piece in stored.pieces(np.arange(len(tagged))):
-        scores[at] = route(np.hsplit(piece, len(heads)), tagged[at])
-    return scores
+    values = Spool(stored.n_rows, len(heads) * n_concepts)
+    for at, piece in stored.pieces(np.arange(stored.n_rows)):
+        values[at] = piece
+    return values
 
 
-def _log_odds(probabilities: Array) -> Array:
-    return np.clip(logit(probabilities), -MAX_LOG_ODDS, MAX_LOG_ODDS)
+def _calibrated_values(
+    run: OpenedRun, trained: Trained, numbers: Array
+) -> tuple[Spool, list[Posterior], Array]:
+    """Give some rows their values, which are held out where a row was learned from, and fit the posteriors.
+
+    The last result, (n_heads, 2, n_concepts), has the slopes and offsets that put the heads on one scale.
+    """
+    tagged, known = tagged_items(run.settings, run.index, trained.views), trained.training.known
+    by_item = _score_items(run.cache, trained.heads, trained.views | trained.embedding.views)
+    fitted, calibrating, items = (
+        trained.held_out_items,
+        trained.calibration_items,
+        run.index.items.of_row[numbers],
+    )
+    held_out = np.array([store.read(held_out_url(head))["values"] for head in trained.heads])
+    values, posteriors, lines = Spool(len(numbers), n_concepts := held_out.shape[2]), [], []
+    # A copy without a label of a photo that has one gets the value that `predict` would give it.
+    bare = np.flatnonzero((trained.training.of_row[numbers] < 0) & np.isin(items, known.items))
+    for c, method in enumerate(store.read_meta(trained.heads[0])["methods"]):
+        of_items = (applied := by_item[:, c::n_concepts].T).copy()
+        of_items[:, fitted] = np.where(np.isnan(held_out[..., c]), applied[:, fitted], held_out[..., c])
+        posterior, line = align_heads(
+            of_items[:, calibrating], tagged[calibrating], *known.on(calibrating, c), Method(*method)
+        )
+        of_rows = of_items[:, items]
+        of_rows[:, bare] = applied[:, items[bare]]
+        values[:, c] = on_one_scale(of_rows, line, tagged[items])
+        posteriors.append(posterior)
+        lines.append(line)
+    return values, posteriors, np.stack(lines, axis=-1)
 
 
-def annotate(
-    run: OpenedRun,
-    training: Training,
-    heads: Sequence[str],
-    inputs: Views,
-    tagged: Array,
-) -> Annotated:
-    rows, items = run.index.rows, run.index.items
-    numbers = np.flatnonzero(items.of_row >= 0)
-    row_items, place = items.of_row[numbers], training.of_row[numbers]
-    trained = place >= 0
-    scored, concepts = rows if len(numbers) == len(rows) else rows[numbers], training.concepts
-    by_item = _score_items(run.cache, heads, inputs, tagged)
-    held_out = [store.read(held_out_url(head))["probabilities"] for head in heads]
-    routed = route(held_out, tagged[training.items])[place[trained]]
-    scores, values = Spool(len(numbers), len(concepts)), Spool(len(numbers), len(concepts))
-    for c in range(len(concepts)):
-        column = by_item[row_items, c]
-        column[trained] = np.where(np.isnan(routed[:, c]), column[trained], routed[:, c])
-        scores[:, c], values[:, c] = column, _log_odds(column)
-    # Copies may be labelled differently, or not at all. One that was trained on stands for its item.
-    distinct = np.argsort(~trained, kind="stable")
-    distinct = distinct[np.unique(row_items[distinct], return_index=True)[1]]
-    calibrated = calibrate_heads(run, training, heads, held_out[-1], lambda at, c: values[distinct[at], c])
-    for c, finds in enumerate(calibrated.finds if training.positive_unlabelled else ()):
-        scores[:, c] = finds.scores(values[:, c])
-    thresholds = [head.thresholds for head in calibrated.heads]
-    exclusive, decisions = run.settings.labels.exclusive, np.empty(scores.shape, bool)
+def _archive_metrics(annotated: Annotated, training: Training) -> dict[str, Any]:
+    """Count each concept's finds: the rows that it was predicted for, and the Yes answers to questions."""
+    rows, places, per_concept = annotated.rows, training.of_row[annotated.numbers], {}
+    is_free = rows.is_test | ~rows.where(lambda row: row.listed)
+    is_confirmed = (training.known.labels == POSITIVE) & (training.known.origins >= ASKED)
+    confirmed = is_confirmed[places[is_free & (places >= 0)]].sum(axis=0).tolist()
+    for c, (concept, posterior) in enumerate(zip(annotated.concepts, annotated.posteriors, strict=True)):
+        estimate = posterior.estimate(annotated.values[annotated.predicted[:, c], c], confirmed[c])
+        per_concept[concept] = {
+            "found": estimate.found,
+            "checked": posterior.checked,
+            "precision_range": [estimate.low, estimate.high],
+            "guess": estimate.is_guess,
+            "advice": advice(posterior.method, estimate.found),
+        }
+    return {"per_concept": per_concept}
+
+
+def annotate(run: OpenedRun, trained: Trained) -> Annotated:
+    rows, training, settings = run.index.rows, trained.training, run.settings
+    numbers, concepts = run.index.scored_rows(), training.concepts
+    scored = rows if len(numbers) == len(rows) else rows[numbers]
+    values, posteriors, lines = _calibrated_values(run, trained, numbers)
+    heads, thresholds = calibrate_heads(run, concepts, trained.heads, posteriors, lines)
+    scores, decisions = Spool(*values.shape), np.empty(values.shape, bool)
+    for c, posterior in enumerate(posteriors):
+        scores[:, c] = posterior.scores(values[:, c])
     for span in scores.spans():
-        by_head = [decide(scores[span], cuts, exclusive=exclusive) for cuts in thresholds]
-        decisions[span] = route(by_head, tagged[row_items[span]])
-
-    predicted = _predicted(scored, concepts, scores, decisions, exclusive=exclusive)
-    validated, labels = np.flatnonzero(trained), training.labels[place[trained]]
-    others = distinct[items.sample(training.others, MAX_SAMPLED)]
-    if (lacking := ~(labels == NEGATIVE).any(axis=0)).any():
-        stand_ins = np.tile(np.where(lacking, NEGATIVE, UNKNOWN), (len(others), 1))
-        validated, labels = np.append(validated, others), np.vstack([labels, stand_ins])
-    test = scored.is_test
-    free = test | ~(scored.where(lambda row: row.listed) | scored.is_gone)
-    confirmed = (label_matrix(scored[free & ~test], concepts, "unknown") == POSITIVE).sum(axis=0)
-    found = (values[free & predicted[:, c], c] for c in range(len(concepts)))
-    metrics: dict[str, Any] = {
-        "archive": archive_metrics(calibrated.finds, found, confirmed, concepts),
-        "cross_validation": measure(scores[validated], decisions[validated], labels, concepts) or {},
-    }
-    truth = label_matrix(scored[test], concepts, run.settings.labels.missing)
-    if (truth != UNKNOWN).any() and (tested := measure(scores[test], decisions[test], truth, concepts)):
-        metrics["test"] = tested
-    for spool in scores, values:
-        spool.truncate(n_listed := len(numbers) - int(scored.is_gone.sum()))
-    return Annotated(
-        numbers[:n_listed],
-        scored[:n_listed],
+        decisions[span] = decide(scores[span], thresholds, exclusive=settings.labels.exclusive)
+    predicted = _predicted(scored, concepts, scores, decisions, exclusive=settings.labels.exclusive)
+    slopes, offsets = np.array([posterior.sigmoid for posterior in posteriors]).T
+    doubts = doubtful_labels(
+        scored, concepts, settings.labels.missing, lambda at: values[at] * slopes + offsets
+    )
+    annotated = Annotated(
+        numbers,
+        scored,
         concepts,
         scores,
         values,
-        calibrated.finds,
-        thresholds[0],
-        decisions[:n_listed],
-        predicted[:n_listed],
-        metrics,
-        calibrated.urls,
-        doubtful_labels(scored[:n_listed], concepts, run.settings.labels.missing, values.__getitem__),
+        posteriors,
+        thresholds,
+        decisions,
+        predicted,
+        {},
+        heads,
+        doubts,
     )
+    labelled, test = np.flatnonzero(training.of_row[numbers] >= 0), scored.is_test
+    given = training.known.labels[training.of_row[numbers[labelled]]]
+    annotated.metrics = {
+        "archive": _archive_metrics(annotated, training),
+        "cross_validation": measure(scores[labelled], decisions[labelled], given, concepts) or {},
+    }
+    truth = label_matrix(scored[test], concepts, settings.labels.missing)
+    if (truth != UNKNOWN).any() and (tested := measure(scores[test], decisions[test], truth, concepts)):
+        annotated.metrics["test"] = tested
+    return annotated

@@ -16,7 +16,7 @@ class Spool:
     """It is indexed like a float64 matrix, and gives copies. Ask for a column or for some rows at a time."""
 
     def __init__(self, n_rows: int, n_columns: int) -> None:
-        self.shape = self._stored = n_rows, n_columns
+        self.shape = n_rows, n_columns
         self._held = np.zeros(self.shape, order="F") if 8 * n_rows * n_columns <= MAX_HELD_BYTES else None
         if self._held is None:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -28,11 +28,8 @@ class Spool:
     def _matrix(self) -> Array:
         """A mapping counts as the process's memory for as long as it lasts."""
         if self._held is None:
-            return np.memmap(self._file, np.float64, shape=self._stored, order="F")[: self.shape[0]]
-        return self._held[: self.shape[0]]
-
-    def truncate(self, n_rows: int) -> None:
-        self.shape = n_rows, self.shape[1]
+            return np.memmap(self._file, np.float64, shape=self.shape, order="F")
+        return self._held
 
     def __getitem__(self, key: Any) -> Array:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))

@@ -108,7 +108,7 @@ def read_concepts(location: str) -> list[str]:
 
 
 def annotations_table(entries: Iterable[tuple[str, Sequence[str], str]]) -> Iterator[bytes]:
-    """An entry is a path, its labels, and their source: "given" or "predicted"."""
+    """An entry is a path, its labels, and their source: given, answered or predicted."""
     return table_of(
         ["path", "labels", "source"], ((path, ";".join(labels), source) for path, labels, source in entries)
     )

@@ -38,7 +38,6 @@ class _Rows:
     photos: Array  # (n_rows,): a number for each distinct picture, by rising hash
     is_test: Array  # (n_rows,)
     trained: Array  # the rows that were trained on
-    taught: Array  # their labels in training, where unlabelled photos may stand in as negatives
     given: Array  # their labels as the user gave them
     truth: Array  # the labels of the test rows
     judged: dict[str, list[int]]  # by folded concept
@@ -56,7 +55,7 @@ class _Rows:
 
         Judged photos were picked by their score and are no fair sample. They count only for want of others.
         """
-        taught, truth = self.taught[:, concept], self.truth[:, concept]
+        taught, truth = self.given[:, concept], self.truth[:, concept]
         fair = np.where(np.isin(self.trained, self.judged_for(concept)), UNKNOWN, taught)
         if min((fair == POSITIVE).sum(), (fair == NEGATIVE).sum()) >= MIN_EXAMPLES:
             taught = fair
@@ -91,7 +90,6 @@ def _rows_to_report(settings: Settings, index: Index, training: Training, annota
         np.unique(of_item[index.items.of_row[annotated.numbers]], return_inverse=True)[1],
         rows.is_test,
         trained,
-        training.labels[place[trained]],
         label_matrix(rows[trained], concepts, missing),
         label_matrix(rows[rows.is_test], concepts, missing),
         judged,
@@ -154,7 +152,13 @@ def compose_report(
             for kind, gallery in galleries._asdict().items()
         }
         finds = annotated.metrics["archive"]["per_concept"][name]
-        stated = finds["found"], finds["checked"], tuple(finds["precision_range"])
+        stated = (
+            finds["found"],
+            finds["checked"],
+            tuple(finds["precision_range"]),
+            finds["guess"],
+            finds["advice"],
+        )
         concepts.append(Concept(name, int((labels == POSITIVE).sum()), *stated, known.quality(c), tiles))
 
     photos, mosaic = [photo(row) for row in mapped], None
@@ -165,17 +169,22 @@ def compose_report(
         )
         cells = [Cell(rows[row].path, known.concepts_of(row)) for row in mapped[order]]
         mosaic = Map(picture, n_columns, cells, bool(embedding.views))
-    measured = annotated.metrics.get("test") or (
-        not training.positive_unlabelled and annotated.metrics["cross_validation"]
+    is_fair = 2 * sum(each.is_fair or each.method.name == "classes" for each in annotated.posteriors) > len(
+        names
     )
+    measured = annotated.metrics.get("test") or (is_fair and annotated.metrics["cross_validation"])
     return Report(
         folder=run.folder,
         concepts=concepts,
         map=mosaic,
         words=draw_words(run, photos),
-        n_labelled=int((known.given != UNKNOWN).any(axis=1).sum()),
+        n_labelled=int(
+            np.count_nonzero(
+                (known.given == POSITIVE).any(axis=1) | rows[known.trained].where(lambda row: row.listed)
+            )
+        ),
         n_judgements=sum(map(len, known.judged.values())),
         n_annotated=int(annotated.predicted.any(axis=1).sum()),
-        positive_unlabelled=training.positive_unlabelled,
+        is_fair_sample=is_fair,
         classes=measured if measured and "confusion" in measured else None,
     )

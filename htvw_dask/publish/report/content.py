@@ -21,16 +21,18 @@ class Tile:
 class Concept:
     name: str
     n_given: int
-    #: The next three are as in `archive.per_concept` of metrics.json.
+    #: The next five are as in `archive.per_concept` of metrics.json.
     found: int
     checked: int
     precision_range: tuple[float, float]
+    is_guess: bool
+    advice: str
     quality: Quality
     galleries: dict[str, list[Tile]]  # by the fields of Suggestions
 
     @property
     def grade(self) -> str:
-        return grade(self.found, *self.precision_range)
+        return grade(self.found, *self.precision_range, self.is_guess)
 
 
 class Cell(NamedTuple):
@@ -66,7 +68,7 @@ class Report:
     n_labelled: int
     n_judgements: int
     n_annotated: int  # photos with a concept that was not given
-    #: The labelled photos are examples, and no fair sample of the others.
-    positive_unlabelled: bool
+    #: The labelled photos could have been drawn at random from all, and are no mere examples.
+    is_fair_sample: bool
     #: The measures of the test photos, or else of the labelled ones, if their classes exclude each other.
     classes: dict[str, Any] | None = None

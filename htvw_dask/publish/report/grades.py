@@ -1,6 +1,10 @@
-"""Say in a word or two how far a concept's finds can be trusted, by their precision range alone."""
+"""Say in a word or two how far a concept's finds can be trusted, and what would help."""
 
 import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from htvw_dask.methods.learning.learner import Method
 
 RELIABLE, MOSTLY_RIGHT, UNCHECKED, MOSTLY_WRONG, NOTHING = GRADES = (
     "reliable",
@@ -11,12 +15,20 @@ RELIABLE, MOSTLY_RIGHT, UNCHECKED, MOSTLY_WRONG, NOTHING = GRADES = (
 )
 
 
-def grade(found: int, low: float, high: float) -> str:
+def grade(found: int, low: float, high: float, is_guess: bool) -> str:
     if not found:
         return NOTHING
     if low >= 0.5:
-        return RELIABLE if low >= 0.8 else MOSTLY_RIGHT
+        return RELIABLE if low >= 0.8 and not is_guess else MOSTLY_RIGHT
     return MOSTLY_WRONG if high <= 0.5 else UNCHECKED
+
+
+def advice(method: "Method", found: int) -> str:
+    if not method.is_learned:
+        return "Not yet learned: its examples are nearly the same picture. Give examples from other scenes."
+    if found:
+        return ""
+    return "No photo is likely enough. If some do show it, give more examples, or answer a few questions."
 
 
 def in_percent(low: float, high: float) -> str:

@@ -1,123 +1,120 @@
-// The frame of the page: the top bar, the list of concepts, the keyboard, and which view is shown.
-import { VIEWS } from "./browse.js";
-import { conceptView, nameConcept } from "./concept.js";
-import { el, fill, form, key, named, number, one, plural, range, rangeBar, toast } from "./dom.js";
-import { call, canUndo, conceptNamed, go, link, refresh, route, store, undo } from "./store.js";
+// Ties the state to the browser: the document, the keyboard, the history, the tab's storage and the server.
+import { patch } from "./dom.js";
+import { page } from "./frame.js";
+import { commandFor, ON_FOCUS } from "./keys.js";
+import { nextRequest } from "./requests.js";
+import { focused, go, set, tell } from "./state.js";
+import { address, listeners, on, routeNow, state, update } from "./store.js";
 
-const KEYS = [
-  ["← ↑ → ↓", "Move between photos"], ["Y N", "Answer Yes or No"], ["Backspace", "Take an answer back"],
-  ["R", "The rest are No"], ["Enter", "Learn, and ask the next page"], ["Space", "Enlarge"],
-  ["X A Esc", "Tick one, all or none"], ["L 0", "Give the ticked another concept, or none"], ["M", "More like these"],
-  ["1 2 3 4", "A concept's tabs"], ["J K", "The next or the last concept"], ["/", "Search by words"], ["U", "Undo"], ["S", "Save"],
-];
-let isSaving = false;
+const POLL_MS = 2000;
+const one = (selector) => document.querySelector(selector);
+const focusedTile = () => one(".tile[aria-current=true]");
 
-function drawFrame() {
-  const { run } = store;
-  const { concept: current, view = "groups" } = route();
-  const entry = (target, isCurrent, ...children) => el("a", { href: link(target), "aria-current": isCurrent }, ...children);
-  const views = [["groups", "Groups"], ["all", "All photos", run.n_photos], ["nothing", "No label"], ["skipped", "Skipped", run.n_skipped]];
-  fill(one("#views"), views.map(([name, label, count]) =>
-    entry({ view: name }, !current && view === name, label, count > 0 && el("small", null, number(count)))));
+let drawn = {};
+let isDrawing = false;
 
-  one("#search").hidden = !run.reads_words;
-  const wanted = one("#filter").value.trim().toLowerCase();
-  one("#filter").hidden = run.concepts.length < 12 && !wanted;
-  const entries = run.concepts.filter(({ name }) => name.toLowerCase().includes(wanted)).map((concept) =>
-    entry(
-      { concept: concept.name }, concept.name === current, named(concept.name),
-      el("small", null, concept.pending ? "…" : concept.learned ? number(concept.found) : "new"),
-      concept.found > 0 && Object.assign(rangeBar(concept), { title: `${range(concept)} right` }),
-    ));
-  fill(one("#concepts"), entries.length ? entries : el("p.faint", null, wanted ? "No concept has that name." : "None yet. Tick a few photos and label them."));
-
-  document.title = `${run.unsaved ? "• " : ""}${run.name} · htvw review`;
-  fill(one("#archive"), run.name);
-  fill(one("#saved"), isSaving ? "Saving…" : run.unsaved ? "Answers kept; results not saved" : run.concepts.length > 0 && "All saved");
-  one("#save").classList.toggle("primary", run.unsaved);
-  one("#save").classList.toggle("unsaved", run.unsaved);
-  one("#save").disabled = isSaving;
-  one("#undo").disabled = !canUndo();
+function draw() {
+  if (isDrawing) return; // moving the focus raises events of its own
+  isDrawing = true;
+  const { screen, toast, isEnlarged, dialog, run } = state;
+  const now = { screen, list: screen.list, photo: focused(state), isCovered: isEnlarged || Boolean(dialog), toast };
+  if (history.state && history.state !== screen.key) history.pushState(screen.key, "", address(screen.route));
+  else if (!history.state || location.hash !== address(screen.route)) history.replaceState(screen.key, "", address(screen.route));
+  if (run) document.title = `${run.name} · htvw review`;
+  patch(document.body, page(state));
+  for (const box of document.querySelectorAll("dialog:not([open])")) box.showModal();
+  if (now.screen !== drawn.screen || (now.list !== drawn.list && !screen.scroll)) scrollTo(0, screen.scroll);
+  if (!now.isCovered && (now.screen !== drawn.screen || now.photo !== drawn.photo || drawn.isCovered)) {
+    const isTyping = now.screen === drawn.screen && document.activeElement.matches("input, select");
+    if (!isTyping) (focusedTile() ?? one("main"))?.focus({ preventScroll: true });
+    if (now.screen === drawn.screen) focusedTile()?.scrollIntoView({ block: "nearest" });
+  }
+  if (toast && toast !== drawn.toast)
+    setTimeout(() => state.toast === toast && update(set, { toast: null }), toast.isError ? 12000 : 5000);
+  drawn = now;
+  isDrawing = false;
 }
 
-function showMenu(isOpen) {
-  document.body.classList.toggle("menu", isOpen);
-  one("#menu").setAttribute("aria-expanded", isOpen);
-}
-
-async function show(earlier = null) {
-  const wanted = location.hash;
-  const now = route();
-  showMenu(false);
-  await refresh(now.concept);
-  if (wanted !== location.hash) return;
-  if (!now.concept && !now.view && store.run.concepts.length) return location.replace(link({ concept: store.run.concepts[0].name }));
-  if (now.concept && !conceptNamed(now.concept)) return location.replace(link({ view: "groups" }));
-  const advice = store.run.advice && el("p.note", { role: "alert" }, store.run.advice);
-  fill(one("#main"), advice, now.concept ? conceptView(now, earlier) : (VIEWS[now.view] ?? VIEWS.groups)(now));
-  one("#main").focus({ preventScroll: true });
-  scrollTo(0, 0);
-}
-
-async function undoLast() {
-  const last = await undo();
-  if (!last) return;
-  history.replaceState(null, "", last.route || "#");
-  show(last.page);
-}
-
-async function save() {
-  if (isSaving) return;
-  isSaving = true;
-  drawFrame();
-  const saved = await call("save").finally(() => ((isSaving = false), drawFrame()));
-  await refresh();
-  form("Saved", [
-    el("p", null, `${plural(saved.n_photos, "photo")} and ${plural(saved.n_concepts, "concept")} are in `, el("code", null, named(saved.folder)), "."),
-    el("p.faint", null, el("code", null, "annotations.csv"), " has every photo's labels, and ", el("code", null, "report.html"), " is the summary to send on."),
-    ...saved.commands.flatMap(([purpose, command]) => [el("p", null, purpose), el("pre", null, command)]),
-  ], "Done");
-}
-
-function showKeys() {
-  const rows = KEYS.map(([names, does]) => el("tr", null, el("td", null, names.split(" ").map(key)), el("td", null, does)));
-  form("Keys", el("table.keys", null, rows), "Close");
-}
-
-function step(by) {
-  const { concepts } = store.run;
-  const next = concepts[concepts.findIndex(({ name }) => name === route().concept) + by];
-  if (next) go({ concept: next.name, tab: route().tab });
+function isInSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > one("#top").offsetHeight && top < innerHeight;
 }
 
 addEventListener("keydown", (event) => {
-  if (one("dialog") || event.target.matches("input, select") || event.altKey) return;
-  if (event.target.matches("a, button:not(.tile *)") && [" ", "Enter"].includes(event.key)) return;
-  const name = event.key.toLowerCase();
-  const tab = one(".tabs")?.children[Number(name) - 1];
-  const actions = event.ctrlKey || event.metaKey
-    ? { z: undoLast, s: save }
-    : { "/": () => one("#search").focus(), u: undoLast, s: save, "?": showKeys, j: () => step(1), k: () => step(-1) };
-  const action = actions[name] ?? (tab && !event.ctrlKey && !event.metaKey && (() => tab.click()));
-  if (action) action();
-  if (action || (!event.ctrlKey && !event.metaKey && one(".grid")?.onKey(event))) event.preventDefault();
-});
-addEventListener("unhandledrejection", (event) => {
+  const { target, key } = event;
+  if (target.matches("input, select") || (target.matches("a, button") && [" ", "Enter"].includes(key))) return;
+  const [grid, tile] = [one(".grid"), focusedTile()];
+  const command = commandFor(state, event, grid ? getComputedStyle(grid).gridTemplateColumns.split(" ").length : 1);
+  const isOnTile = tile && ON_FOCUS.includes(key.toLowerCase()) && !state.isEnlarged && !state.screen.list.ticked.size;
+  if (key === "/" && one("#search")) one("#search").focus();
+  else if (!command) return;
+  else if (isOnTile && !isInSight(tile)) tile.scrollIntoView({ block: "center" });
+  else update(command);
   event.preventDefault();
-  toast(event.reason.message, { isError: true });
 });
-addEventListener("hashchange", () => show());
-addEventListener("focus", () => store.run && refresh()); // another tab or a run may have changed things
 
-one("#menu").onclick = () => showMenu(!document.body.classList.contains("menu"));
-one("#side").onclick = ({ target }) => target.closest("a") && showMenu(false);
-one("#add").onclick = () => nameConcept();
-one("#search").addEventListener("keydown", ({ key: name, target }) => {
-  if (name === "Enter" && target.value.trim()) go({ view: "search", text: target.value.trim() });
+addEventListener("click", (event) => {
+  // The second half of a double click would act again, or on whatever the first half uncovered.
+  if (event.detail > 1 && !event.target.closest("input, pre, [data-repeats]")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  // The keys stay with the photos after a button was clicked.
+  if (event.detail && event.target.closest("button:not(form *), a")) document.activeElement.blur();
+}, { capture: true });
+
+history.scrollRestoration = "manual";
+addEventListener("popstate", () => update(go, routeNow(), history.state ?? undefined));
+addEventListener("scroll", () => (state.screen.scroll = scrollY));
+addEventListener("focus", on(set, { isStale: true }));
+
+class Refusal extends Error {}
+
+async function call(name, body, keepalive = false) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), keepalive };
+  const response = await fetch(`api/${name}`, options);
+  const reply = await response.json().catch(() => ({ error: `the server failed (${response.status})` }));
+  if (response.ok) return reply;
+  throw new ([400, 500].includes(response.status) ? Refusal : Error)(reply.error);
+}
+
+/** Wait for a change of the state, or at most so long. */
+const pause = (ms) => new Promise((resolve) => {
+  const wake = () => (listeners.delete(wake), clearTimeout(timer), resolve());
+  const timer = setTimeout(() => ((state.isStale ||= !document.hidden), wake()), ms);
+  listeners.add(wake);
 });
-one("#filter").oninput = drawFrame;
-one("#keys").onclick = showKeys;
-one("#undo").onclick = undoLast;
-one("#save").onclick = save;
-store.listeners.add(drawFrame);
-show();
+
+async function serve(request) {
+  try {
+    const reply = await call(request.name, request.body);
+    update(() => (request.receive(reply), (state.trouble = "")));
+  } catch (error) {
+    if (error instanceof Refusal && request.fail) return update(() => (request.fail(error.message), tell(state, error.message, true)));
+    const hasStopped = error instanceof TypeError;
+    update(set, { trouble: hasStopped ? "htvw review does not answer. Start it again, and open the address that it prints." : error.message });
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+/** The outbox and the undo list outlast a reload. A new tab can undo what was done before it was opened. */
+async function restore() {
+  const opening = { name: "opening", body: {}, receive: (reply) => (opening.reply = reply) };
+  while (!opening.reply) await serve(opening);
+  const { id, undoable } = opening.reply;
+  set(state, JSON.parse(sessionStorage.getItem(id)) ?? { undoable });
+  listeners.add(() => {
+    const { outbox, isDense } = state;
+    sessionStorage.setItem(id, JSON.stringify({ outbox, isDense, undoable: state.undoable.map((action) => ({ ...action, place: undefined })) }));
+  });
+}
+
+// The server knows an action that it gets twice.
+addEventListener("pagehide", () => state.outbox.length && call("sync", { actions: nextRequest(state).body.actions }, true));
+listeners.add(draw);
+draw();
+await restore();
+for (;;) {
+  const request = nextRequest(state);
+  await (request ? serve(request) : pause(POLL_MS));
+}

@@ -1,62 +1,66 @@
-// The archive apart from any one concept.
-import { nameConcept } from "./concept.js";
-import { button, el, fill, named, plural } from "./dom.js";
-import { filtered } from "./listing.js";
+// The collection apart from any one concept.
+import { openDialog } from "./actions.js";
+import { h } from "./dom.js";
+import { filters, listing } from "./listing.js";
+import { button, heading, link, named } from "./parts.js";
 import { picture } from "./pictures.js";
-import { call, link, store } from "./store.js";
+import { replyOf } from "./requests.js";
+import { filter } from "./state.js";
+import { on } from "./store.js";
+import { plural } from "./words.js";
 
-const heading = (title, lead) => [el("h1", null, title), el("p.lead", null, lead)];
 const TICK = "Tick the photos that show what you want, then choose Label as.";
+const STEPS = [
+  ["Find examples", "Open a group, and ask for more like a photo."],
+  ["Name them", "Tick five or more, and label them."],
+  ["Answer", "A few pages of Yes and No make the labels right."],
+];
+const photos = (state, empty) => [filters(state), listing(state, empty)];
 
-function firstSteps() {
-  const steps = [
-    ["Find examples", "Open a group, and ask for more like a photo."],
-    ["Name them", "Tick five or more, and label them."],
-    ["Answer", "A few pages of Yes and No, then Save."],
+function groups(state) {
+  const cards = replyOf(state, "groups")?.groups?.map(({ group, count, photos: four }) =>
+    link({ view: "group", group }, { className: "group" }, h("span.four", null, four.map((photo) => picture(photo))), plural(count, "photo")));
+  return [
+    heading("Your archive", "Photos that look alike, in groups. Neighbouring groups are alike too."),
+    !state.run.concepts.length && h("ol.steps", null, STEPS.map(([title, words]) => h("li", null, h("b", null, title), words))),
+    h(".groups", null, cards ?? h("p.empty", null, "Sorting the photos into groups…")),
   ];
-  return el("ol.steps", null, steps.map(([title, words]) => el("li", null, el("b", null, title), words)));
 }
 
-function groups() {
-  const cards = el(".groups", null, el("p.empty", null, "Sorting the photos into groups…"));
-  call("groups").then(({ groups: found }) =>
-    fill(cards, found.map(({ group, count, photos }) =>
-      el("a.group", { href: link({ view: "group", group }) }, el("span.four", null, photos.map(picture)), plural(count, "photo")))));
-  return [...heading("Your archive", "Photos that look alike, in groups. Neighbouring groups are alike too."), !store.run.concepts.length && firstSteps(), cards];
+function skipped(state) {
+  const { photos: files = [], notices = [] } = replyOf(state, "skipped", true) ?? {};
+  const rows = files.map(([path, reason]) => h("tr", null, h("td", null, named(path)), h("td.faint", null, reason)));
+  return [
+    heading("Skipped", state.run.n_skipped ? "These files could not be used, and have no labels." : "Every photo that was listed could be used."),
+    notices.map((text) => h("p.note", null, text)),
+    rows.length > 0 && h("table.card", null, h("tbody", null, rows)),
+    rows.length < state.run.n_skipped && button("Show more", on(filter, { count: rows.length + 500 })),
+  ];
 }
 
-function skipped() {
-  const [rows, more] = [el("tbody"), button("Show more", () => load(), "", { hidden: true })];
-  async function load() {
-    const { photos, total } = await call("skipped", { offset: rows.children.length });
-    rows.append(...photos.map(([path, reason]) => el("tr", null, el("td", null, named(path)), el("td.faint", null, reason))));
-    more.hidden = rows.children.length >= total;
-  }
-  load();
-  const lead = store.run.n_skipped ? "These files could not be used, and have no labels." : "None. Every photo could be used.";
-  return [...heading("Skipped", lead), store.run.n_skipped > 0 && el("table.card", null, rows), more];
+function search(state) {
+  const { route: { text }, list: { divider, total } } = state.screen;
+  const verdict = divider ? `About ${plural(divider, "photo")} match well. The best come first.` : "Nothing matches well. These are only the nearest.";
+  const keep = button("Make it a concept", on(openDialog, "add", text, { description: text }), "primary");
+  return [
+    h("header.concept", null, h(".title", null, h("h1", null, named(text))), keep),
+    h("p.lead", null, total === null ? "Searching…" : verdict),
+    filters(state),
+    listing(state, "The run has no photos.", "The rest match less well"),
+  ];
 }
 
-function search({ text }) {
-  const verdict = el("p.lead", null, "Searching…");
-  call("search", { text }).then(({ n_good: count }) =>
-    fill(verdict, count ? `About ${plural(count, "photo")} match well. The best come first.` : "Nothing matches well. These are only the nearest."));
-  const keep = button("Make it a concept", () => nameConcept(null, text), "primary");
-  return [el("header.concept", null, el(".title", null, el("h1", null, named(text)), el("p", null, keep))), verdict, ...filtered({ view: "search", text }, "The run has no photos.")];
-}
-
-export const VIEWS = {
-  search,
+const VIEWS = {
   groups,
   skipped,
-  all: () => [...heading("All photos", TICK), ...filtered({ view: "all" }, "The run has no photos.")],
-  group: ({ group }) => [...heading("A group", TICK), ...filtered({ view: "group", group }, "This group is empty.")],
-  like: ({ like }) => [
-    ...heading(like.length > 1 ? `Like these ${like.length} photos` : "Like this photo", `The most alike come first. ${TICK}`),
-    ...filtered({ view: "like", like }, "No photo is like it."),
+  search,
+  all: (state) => [heading("All photos", TICK), photos(state, "The run has no photos.")],
+  group: (state) => [heading("A group", TICK), photos(state, "This group is empty.")],
+  like: (state, { like = [] }) => [
+    heading(like.length > 1 ? `Like these ${like.length} photos` : "Like this photo", `The most alike come first. ${TICK}`),
+    photos(state, "No photo is like it."),
   ],
-  nothing: () => [
-    ...heading("No label", "These photos got no concept. Those that came closest are first."),
-    ...filtered({ view: "nothing" }, "Every photo has a label."),
-  ],
+  nothing: (state) => [heading("No label", "These photos got no concept. Those that came closest are first."), photos(state, "Every photo has a label.")],
 };
+
+export const browse = (state) => VIEWS[state.screen.route.view]?.(state, state.screen.route);

@@ -1,47 +1,43 @@
 // Drag the score from which a concept is given, and see which photos cross it.
-import { button, el, fill, number, percent, plural, range, toast } from "./dom.js";
+import { setCut } from "./actions.js";
+import { h } from "./dom.js";
 import { listing } from "./listing.js";
-import { call, change, conceptNamed, refresh } from "./store.js";
+import { button } from "./parts.js";
+import { replyOf } from "./requests.js";
+import { conceptOf, moveCut } from "./state.js";
+import { on, update } from "./store.js";
+import { number, percent, plural, range } from "./words.js";
 
-export function cut({ concept }) {
-  const [bars, verdict, heading, holder] = [el(".histogram"), el("p.verdict", { role: "status" }), el("h2"), el()];
-  const slider = el("input", { type: "range", min: 0, max: 1, step: 0.005, "aria-label": "Cut" });
-  const now = () => conceptNamed(concept);
-  let [asking, settling] = [false, null];
+const STEP = 0.005;
 
-  async function preview() {
-    if (asking) return;
-    asking = true;
-    const threshold = slider.valueAsNumber;
-    const isMoved = Math.abs(threshold - now().threshold) > slider.step / 2;
-    const at = await call("preview", { concept, threshold: isMoved ? threshold : now().threshold }).finally(() => (asking = false));
-    if (threshold !== slider.valueAsNumber) return preview();
-    const tallest = Math.log1p(Math.max(...at.histogram, 1));
-    fill(bars, at.histogram.map((count, bin, { length }) =>
-      el(`i${(bin + 0.5) / length >= threshold ? ".in" : ""}`, { title: plural(count, "photo"), style: { "--height": Math.log1p(count) / tallest } })));
-    fill(verdict, `From a score of ${percent(threshold)}: `, el("b", null, `${number(at.found)} found`), at.found > 0 && [", of which ", el("b", null, range(at)), " are right"], ".");
-    apply.disabled = !isMoved;
-    automatic.hidden = !now().is_own_threshold;
-    clearTimeout(settling);
-    settling = setTimeout(() => {
-      const counted = (total) =>
-        fill(heading, isMoved ? `${plural(total, "photo")} would ${threshold < now().threshold ? "get" : "lose"} this label` : "The photos nearest to the cut");
-      const query = isMoved ? { view: "crossing", concept, threshold } : { view: "near", concept };
-      fill(holder, listing(query, { empty: "No photo lies in between.", counted }));
-    }, 180);
-  }
+function histogram(counts, threshold) {
+  const tallest = Math.log1p(Math.max(...counts, 1));
+  return h(".histogram", null, counts.map((count, bin) =>
+    h("i", { title: plural(count, "photo"), "data-found": (bin + 0.5) / counts.length >= threshold, style: { "--height": Math.log1p(count) / tallest } })));
+}
 
-  async function set(threshold) {
-    await change("set_threshold", { concept, threshold }, "moving the cut");
-    await refresh(concept);
-    toast(threshold === null ? "htvw chooses the cut again." : "The cut is moved.");
-    reset();
-  }
-  const reset = () => ((slider.value = now().threshold), preview());
-  const apply = button("Use this cut", () => set(slider.valueAsNumber), "primary", { disabled: true });
-  const automatic = button("Let htvw choose", () => set(null), "", { hidden: true });
-  slider.oninput = preview;
-  reset();
-  const ends = el(".ends.faint", null, el("span", null, "More finds"), el("span", null, "Fewer mistakes"));
-  return [el(".card.cut", null, bars, slider, ends, el(".row", null, verdict, automatic, apply)), heading, holder];
+export function cut(state) {
+  const [concept, { cut: moved, list }, preview] = [conceptOf(state), state.screen, replyOf(state, "preview")];
+  const threshold = moved ?? concept.threshold ?? 0.5;
+  const oninput = ({ target: { valueAsNumber: value } }) => update(moveCut, Math.abs(value - concept.threshold) > STEP / 2 ? value : null);
+  const verdict = preview?.histogram
+    ? [h("b", null, `${number(preview.found)} found`), preview.found > 0 && [", of which ", h("b", null, range(preview)), concept.is_guess ? " are right, at a guess" : " are right"], "."]
+    : "counting…";
+  const crossing = `${list.total === null ? "These" : plural(list.total, "photo")} would ${threshold < concept.threshold ? "get" : "lose"} this label`;
+  return [
+    h(
+      ".card.cut", null,
+      histogram(replyOf(state, "preview", true)?.histogram ?? [], threshold),
+      h("input", { type: "range", min: 0, max: 1, step: STEP, "aria-label": "Cut", value: threshold, oninput }),
+      h(".ends.faint", null, h("span", null, "More finds"), h("span", null, "Fewer mistakes")),
+      h(
+        ".row", null,
+        h("p.verdict", { role: "status" }, `From a score of ${percent(threshold)}: `, verdict),
+        concept.is_own_threshold && button("Let htvw choose", on(setCut, null)),
+        button("Use this cut", on(setCut, moved), "primary", { disabled: moved === null || state.outbox.length > 0 }),
+      ),
+    ),
+    h("h2", null, moved === null ? "The photos nearest to the cut" : crossing),
+    listing(state, "No photo lies in between.", "The cut: the photos below do not get the label"),
+  ];
 }

@@ -1,75 +1,58 @@
-// Elements, dialogs and words. Text only ever becomes text nodes, so no name or path can be markup.
+// Describe elements, and make the document match. Text only becomes text nodes, so no name can be markup.
 
-export const one = (selector) => document.querySelector(selector);
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** An element from "tag.class", its properties, and its children. False children are left out. */
-export function el(selector = "", properties = null, ...children) {
+/**
+ * Describe an element by "tag.class", its properties and its children. False children are left out.
+ * An element lasts while its `key` does. `mounted` is called with it once. With `memo`, its children are
+ * functions, which are called only when that value changes.
+ */
+export const h = (selector, properties, ...children) => ({ selector, properties: properties ?? {}, children });
+
+const descriptions = new WeakMap();
+const identity = (node) => (node.selector === undefined ? "" : `${node.selector} ${node.properties.key ?? ""}`);
+
+function assign(element, name, value) {
+  if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+  else if (!name.includes("-") && name !== "list") element[name] = value;
+  else if (value === undefined) element.removeAttribute(name);
+  else element.setAttribute(name, value);
+}
+
+function revise(element, node) {
+  const before = descriptions.get(element)?.properties ?? {};
+  const { key: _, memo, mounted, ...properties } = node.properties;
+  const isNew = !descriptions.has(element);
+  descriptions.set(element, node);
+  if (memo === undefined) patch(element, node.children);
+  else if (memo !== before.memo) patch(element, node.children.map((make) => make()));
+  for (const [name, value] of Object.entries(properties))
+    if (name === "value" ? element.value !== String(value) : value !== before[name]) assign(element, name, value);
+  if (isNew) mounted?.(element);
+}
+
+function create({ selector }) {
+  if (selector === undefined) return new Text();
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
   if (classes.length) element.classList.add(...classes);
-  for (const [key, value] of Object.entries(properties ?? {})) {
-    if (key === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
-    else if (key.includes("-")) element.setAttribute(key, value);
-    else element[key] = value;
+  return element;
+}
+
+/** Make an element's children match their descriptions. Those that stay keep their focus and their pictures. */
+export function patch(parent, children) {
+  const spare = new Map();
+  for (const child of parent.childNodes) {
+    const name = identity(descriptions.get(child) ?? {});
+    spare.set(name, [...(spare.get(name) ?? []), child]);
   }
-  return fill(element, ...children);
-}
-
-export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
-  return element;
-}
-
-export const button = (label, onclick, kind = "", properties = {}) =>
-  el(`button${kind && `.${kind}`}`, { type: "button", onclick, ...properties }, label);
-export const named = (text) => el("bdi", { title: text }, text);
-export const key = (name) => el("kbd", null, name);
-export const number = (count) => count.toLocaleString("en");
-export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const percent = (share) => `${Math.round(100 * share)}%`;
-export const fileName = (path) => path.split(/[\\/]/).pop();
-
-/** A range is rounded outwards, so that it claims no more than is known. */
-export function range({ low, high }) {
-  const [from, to] = [Math.floor(100 * low + 1e-9), Math.ceil(100 * high - 1e-9)];
-  return from === to ? `${to}%` : `${from}–${to}%`;
-}
-
-export const rangeBar = ({ low, high, grade }) =>
-  el(`span.range.${grade.replace(" ", "-")}`, { style: { "--low": low, "--high": high } }, el("i"));
-
-let hiding;
-export function toast(text, { isError = false } = {}) {
-  const element = fill(one("#toast"), text);
-  element.classList.toggle("error", isError);
-  element.hidden = false;
-  ([...document.querySelectorAll("dialog[open]")].pop() ?? document.body).append(element);
-  clearTimeout(hiding);
-  hiding = setTimeout(() => (element.hidden = true), isError ? 12000 : 3500);
-}
-
-/** Show a modal dialog, which is removed when it closes. */
-export function dialog(kind, ...children) {
-  const element = el(`dialog.${kind}`, null, ...children);
-  element.addEventListener("click", ({ target }) => target === element && element.close());
-  element.addEventListener("close", () => {
-    document.body.append(one("#toast"));
-    element.remove();
-  });
-  document.body.append(element);
-  element.showModal();
-  return element;
-}
-
-/** A small form. It stays open if `submit` fails, so that nothing has to be typed again. */
-export function form(title, body, action, submit) {
-  const send = async (event) => {
-    event.preventDefault();
-    await submit();
-    box.close();
-  };
-  const buttons = [submit && button("Cancel", () => box.close()), el("button.primary", null, action)];
-  const onsubmit = submit ? send : (event) => (event.preventDefault(), box.close());
-  const box = dialog("box", el("form", { onsubmit }, el("h2", null, title), body, el(".buttons", null, buttons)));
-  return box;
+  const pairs = present(children).map((node) => [spare.get(identity(node))?.shift() ?? create(node), node]);
+  for (const child of [...spare.values()].flat()) child.remove();
+  let next = parent.firstChild;
+  for (const [child, node] of pairs) {
+    if (child === next) next = next.nextSibling;
+    else parent.insertBefore(child, next);
+    if (node.selector !== undefined) revise(child, node);
+    else if (child.data !== String(node)) child.data = node;
+  }
 }

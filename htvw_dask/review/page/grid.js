@@ -1,30 +1,34 @@
-// A grid of photos that the arrow keys move through.
-import { button, el, fileName, named, percent } from "./dom.js";
-import { enlarge } from "./lightbox.js";
+// A grid of photos, each with its marks.
+import { h } from "./dom.js";
+import { button, named } from "./parts.js";
 import { picture } from "./pictures.js";
+import { enlarge, focus, isPending, marksOf } from "./state.js";
+import { on } from "./store.js";
+import { fileName, percent } from "./words.js";
 
-export function tile(photo, ...extras) {
-  const zoom = button("⤢", () => enlarge(element), "zoom", { title: "Enlarge (Space)", tabIndex: -1 });
-  const caption = el("figcaption", { title: photo.path }, named(fileName(photo.path)));
-  if (photo.score != null) caption.append(el("b", null, percent(photo.score)));
-  const element = el("figure.tile", { tabIndex: -1, photo }, picture(photo), zoom, caption, extras);
-  element.setAttribute("aria-label", photo.path);
-  return element;
-}
-
-/** `keys` maps a key to what it does with the tile that has the focus. */
-export function grid(kind, keys) {
-  const element = el(`.grid.${kind}`, { tabIndex: 0, role: "group", "aria-label": "Photos" });
-  element.onKey = (event) => {
-    const tiles = [...element.children];
-    const focused = document.activeElement.closest(".tile");
-    const at = tiles.indexOf(focused);
-    const columns = getComputedStyle(element).gridTemplateColumns.split(" ").length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-    const action = { " ": enlarge, ...keys }[event.key.length > 1 ? event.key : event.key.toLowerCase()];
-    if (step) tiles[at < 0 ? 0 : at + step]?.focus();
-    else if (action && tiles.length) action(focused ?? tiles[0], event);
-    return Boolean(step || action);
-  };
-  return element;
+/** `onclick` and `extras` are given a photo and its place. The text of a `divider` stands where the list says. */
+export function grid(state, kind, { onclick, extras, divider }) {
+  const { list, route } = state.screen;
+  const tiles = list.photos.map((photo, place) => {
+    const marks = marksOf(state, photo);
+    const properties = {
+      key: photo.path,
+      memo: JSON.stringify([marks, place, state.run.concepts.length && state.run.answers]),
+      tabIndex: place === (list.focus ?? 0) ? 0 : -1,
+      onfocus: on(focus, place),
+      "aria-label": photo.path,
+      "aria-current": place === list.focus,
+      "aria-busy": isPending(state, photo),
+      "data-state": marks[route.concept] ?? "",
+      "data-ticked": list.ticked.has(photo),
+    };
+    const content = () => [
+      picture(photo, (event) => onclick(photo, place, event)),
+      button("⤢", on(enlarge, place), "zoom", { title: "Enlarge (Space)", tabIndex: -1 }),
+      h("figcaption", { title: photo.path }, named(fileName(photo.path)), photo.score != null && h("b", null, percent(photo.score))),
+      extras(photo, marks),
+    ];
+    return [place > 0 && place === list.divider && h("p.divider", null, divider), h("figure.tile", properties, content)];
+  });
+  return h(`.grid.${kind}`, { key: list.id, role: "group", "aria-label": "Photos", "data-dense": state.isDense }, tiles);
 }

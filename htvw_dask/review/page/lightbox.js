@@ -1,74 +1,52 @@
-// One photo, large, with its path and all its scores and labels.
-import { button, dialog, el, fill, named, percent } from "./dom.js";
-import { call, change, go, refresh, route } from "./store.js";
+// The photo that has the focus, large, with its path and all its scores and labels.
+import { h } from "./dom.js";
+import { button, modal, named } from "./parts.js";
+import { yesAndNo } from "./questions.js";
+import { replyOf } from "./requests.js";
+import { focused, marksOf, moreLike, moveFocus, set } from "./state.js";
+import { on } from "./store.js";
+import { percent } from "./words.js";
 
-const SOURCES = { given: "given", answered: "answered", predicted: "found by htvw" };
+const SOURCES = { given: "given", yes: "answered", found: "found by htvw" };
+const SPLITS = {
+  gone: "It has left the collection. Its answers go on teaching until you take them back.",
+  test: "A test photo: an answer corrects the measurement, and teaches nothing.",
+};
 
-function conceptRow(tile, concept, redraw) {
-  const answer = async (value) => {
-    const next = concept.answer === value ? null : value;
-    if (tile.mark && concept.name === route().concept) await tile.mark(next);
-    else {
-      const answers = [{ photos: [tile.photo], concept: concept.name, value: next }];
-      await change("answer", { answers }, "an answer");
-    }
-    await redraw();
-    refresh();
-  };
-  const choice = (label, value) =>
-    button(label, () => answer(value), value ? "yes" : "no", { "aria-pressed": concept.answer === value });
-  return el(
-    `li${concept.source ? ".has" : ""}`,
-    null,
-    el(".what", null, named(concept.name), el("small", null, SOURCES[concept.source])),
-    el("b", null, concept.score == null ? "–" : percent(concept.score)),
-    el(".marks", null, choice("Yes", true), choice("No", false)),
-  );
+/** The rows keep their order, so that none moves under the pointer. The screen's own concept is first. */
+function conceptRows(state, photo, scores) {
+  const marks = marksOf(state, photo);
+  const isOwn = ({ handle }) => handle === state.screen.route.concept;
+  return state.run.concepts.toSorted((a, b) => isOwn(b) - isOwn(a)).map(({ name, handle }) =>
+    h(
+      "li", { key: handle, "data-has": marks[handle] in SOURCES },
+      h(".what", null, named(name), h("small", null, SOURCES[marks[handle]])),
+      h("b", null, scores[handle] == null ? "–" : percent(scores[handle])),
+      yesAndNo(photo, handle, marks[handle], 0),
+    ));
 }
 
-export function enlarge(first) {
-  let tile = first;
-  const [stage, facts] = [el(".stage"), el("aside")];
-
-  async function describe() {
-    const shown = tile;
-    const photo = await call("photo", { photo: tile.photo });
-    if (shown !== tile) return;
-    fill(
-      facts,
-      el("h2", null, named(photo.path)),
-      photo.split === "gone" && el("p.faint", null, "It has left the collection. Its answers go on teaching until you take them back."),
-      ![photo.path, ""].includes(photo.location) && el("p.faint.place", null, named(photo.location)),
-      photo.split === "test" && el("p.faint", null, "A test photo: an answer corrects the measurement, and teaches nothing."),
-      photo.tags.length > 0 && el("p.tags", null, photo.tags.map(named)),
-      button("More like this", () => (box.close(), go({ view: "like", like: [photo.path] }))),
-      el("ul", null, photo.concepts.map((concept) => conceptRow(tile, concept, describe))),
-    );
-  }
-
-  function show(next) {
-    if (!next?.photo) return;
-    tile = next;
-    const onerror = async ({ target }) => fill(stage, el("p", null, `No picture: ${await (await fetch(target.src)).text()}`));
-    fill(stage, el("img", { src: `photo/${tile.photo.digest}/large`, alt: tile.photo.path, onerror }));
-    describe();
-  }
-
-  const box = dialog(
-    "lightbox",
-    stage,
-    facts,
-    button("×", () => box.close(), "close", { "aria-label": "Close" }),
-    button("‹", () => show(tile.previousElementSibling), "previous", { "aria-label": "Previous" }),
-    button("›", () => show(tile.nextElementSibling), "next", { "aria-label": "Next" }),
+export function lightbox(state, toast) {
+  const [photo, last] = [focused(state), replyOf(state, "photo", true)];
+  const { location, split, tags = [], scores = {} } = last?.path === photo.path ? last : {};
+  const close = on(set, { isEnlarged: false });
+  const onerror = async ({ target }) => (target.alt = `No picture: ${await (await fetch(target.src)).text()}`);
+  const step = (label, by, kind) => button(label, on(moveFocus, by), kind.toLowerCase(), { "aria-label": kind, "data-repeats": "" });
+  return modal(
+    "lightbox", close,
+    h(".stage", { tabIndex: -1, autofocus: true }, h("img", { key: photo.digest, src: `photo/${photo.digest}/large`, alt: photo.path, onerror })),
+    h(
+      "aside", null,
+      h("h2", null, named(photo.path)),
+      button("More like this", on(moreLike)),
+      h("ul", null, conceptRows(state, photo, scores)),
+      split in SPLITS && h("p.faint", null, SPLITS[split]),
+      tags.length > 0 && h("p.tags", null, tags.map(named)),
+      location && location !== photo.path && h("p.faint.place", null, named(location)),
+    ),
+    button("×", close, "close", { "aria-label": "Close" }),
+    step("‹", -1, "Previous"),
+    step("›", 1, "Next"),
+    toast,
   );
-  box.onkeydown = async (event) => {
-    const value = { y: true, n: false }[event.key.toLowerCase()];
-    if (event.key === "ArrowLeft") show(tile.previousElementSibling);
-    else if (event.key === "ArrowRight") show(tile.nextElementSibling);
-    else if (event.key === " ") event.preventDefault(), box.close();
-    else if (value !== undefined && tile.mark) tile.mark(value), show(tile.nextElementSibling ?? tile);
-  };
-  box.addEventListener("close", () => tile.focus());
-  show(first);
 }

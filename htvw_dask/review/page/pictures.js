@@ -1,6 +1,6 @@
 // Small pictures load when they come into view, a few at a time. A browser keeps only six connections to a
 // server, and answers must always find one free.
-import { el } from "./dom.js";
+import { h } from "./dom.js";
 
 const AT_ONCE = 3;
 const waiting = new Set();
@@ -30,8 +30,7 @@ const watcher = new IntersectionObserver(
   { rootMargin: "300px" },
 );
 
-export function picture({ digest }) {
-  const image = el("img", { alt: "", draggable: false, "data-source": `photo/${digest}/small` });
-  watcher.observe(image);
-  return el("span.picture", null, image);
+export function picture({ digest }, onclick = null) {
+  const image = { alt: "", draggable: false, "data-source": `photo/${digest}/small`, mounted: (element) => watcher.observe(element) };
+  return h("span.picture", { key: digest, onclick }, h("img", image));
 }

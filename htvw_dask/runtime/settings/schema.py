@@ -82,7 +82,7 @@ class SameClassSettings(Section):
 
 
 class Learner(Section):
-    kind: Literal["svm", "same-class"] = "svm"
+    kind: Literal["svm", "cross-validated", "same-class"] = "svm"
     inputs: Literal["features", "eigenmaps", "both"] = "both"
     eigenmap_weight: Positive = 0.2
     feature_weights: Literal["given", "learned"] = "given"
@@ -93,6 +93,12 @@ class Learner(Section):
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     same_class: SameClassSettings = SameClassSettings()
     max_rows: Annotated[int, Field(ge=10)] = 10_000
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether these settings ask for something that only the papers' learners have."""
+        theirs = {"kind", "c", "folds", "stacking"}
+        return self.inputs == "eigenmaps" or bool(self.model_dump(include=theirs, exclude_defaults=True))
 
 
 class Concept(Section):
@@ -159,7 +165,7 @@ class Settings(Section):
 
     @property
     def uses_graph(self) -> bool:
-        return self.learner.kind == "svm" and self.learner.inputs != "features"
+        return self.learner.kind != "same-class" and self.learner.inputs != "features"
 
     @property
     def descriptions(self) -> dict[str, str]:

@@ -64,7 +64,7 @@ class Cut(OfConcept):
 
 class Describe(OfConcept):
     do: Literal["describe"] = "describe"
-    description: str
+    description: str | None  # None leaves it to its examples and its name
 
 
 class Identify(BaseModel):
@@ -85,14 +85,16 @@ Change = Annotated[Answer | Rename | Merge | Cut | Describe | Identify | Undo, F
 
 class _Action(BaseModel):
     htvw_answers: int = VERSION
+    #: Chosen by a page, which may send an action again if it hears no reply.
+    id: str = ""
     changes: list[Change]
 
 
-def _read(location: str) -> list[Change]:
+def _read(location: str) -> _Action:
     try:
         content = files.read_json(location)
         if (version := content["htvw_answers"]) <= VERSION:
-            return _Action.model_validate(content).changes
+            return _Action.model_validate(content)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{location} holds answers and is damaged; restore it, or move it away to go on without them"
@@ -104,6 +106,8 @@ class AnswerLog:
     def __init__(self, run_folder: str) -> None:
         self._folder = files.join(run_folder, FOLDER)
         self._actions: dict[str, list[Change]] = {}
+        #: The names of the actions that have an id.
+        self.names: dict[str, str] = {}
         self.refresh()
 
     def refresh(self) -> bool:
@@ -112,16 +116,22 @@ class AnswerLog:
         if new := list(filter(_NAME.fullmatch, new)):
             with ThreadPoolExecutor(16 if files.is_url(self._folder) else 1) as pool:
                 read = pool.map(_read, [files.join(self._folder, name) for name in new])
-                self._actions |= dict(zip(new, read, strict=True))
+                for name, action in zip(new, read, strict=True):
+                    self._keep(name, action)
         return bool(new)
 
-    def append(self, changes: Sequence[Change]) -> str:
+    def _keep(self, name: str, action: _Action) -> None:
+        self._actions[name] = action.changes
+        if action.id:
+            self.names[action.id] = name
+
+    def append(self, changes: Sequence[Change], action_id: str = "") -> str:
         """Write one action, which outlasts a power cut once this returns, and return its name."""
         number = int(max(self._actions, default="0")[:8]) + 1
         name = f"{number:08}-{uuid.uuid4().hex[:8]}.json"
-        data = writing.json_bytes(_Action(changes=list(changes)).model_dump())
+        data = writing.json_bytes((action := _Action(id=action_id, changes=list(changes))).model_dump())
         writing.write(files.join(self._folder, name), data, lambda _: False, durable=True)
-        self._actions[name] = list(changes)
+        self._keep(name, action)
         return name
 
     def changes(self) -> list[Change]:

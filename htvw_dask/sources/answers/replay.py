@@ -185,7 +185,7 @@ class Answers:
     def teach(self) -> bool:
         """Whether any concept can be learned from these answers alone."""
         return any(
-            "description" in concept.wishes or any(answer.value for answer in concept.photos.values())
+            concept.wishes.get("description") or any(answer.value for answer in concept.photos.values())
             for concept in self.concepts.values()
         )
 

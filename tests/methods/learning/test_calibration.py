@@ -1,18 +1,25 @@
+"""The calibration, where a random part of the photos is labelled."""
+
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from htvw_dask.methods.statistics.calibration import (
-    best_f1_threshold,
-    fit_sigmoids,
-    precision_cuts,
-    sigmoid,
-    thresholds_for,
-)
+from htvw_dask.methods.learning.evidence import GIVEN
+from htvw_dask.methods.learning.learner import Method
+from htvw_dask.methods.learning.precision import Posterior
+from htvw_dask.methods.statistics.thresholds import thresholds_for
 
 
 def draw(rng, n, slope, offset):
-    values = rng.standard_normal(n)
-    return values, (rng.random(n) < sigmoid(slope * values + offset)).astype(np.int8)
+    """The values are on the learner's scale."""
+    noise = rng.standard_normal(n)
+    return 0.2 + noise / 5, (rng.random(n) < expit(slope * noise + offset)).astype(np.int8)
+
+
+def calibrated(values, labels):
+    return Posterior(
+        values, labels, np.full(len(labels), GIVEN), Method("examples", int((labels == 1).sum()))
+    )
 
 
 def f1(decided, truth):
@@ -21,58 +28,48 @@ def f1(decided, truth):
 
 def test_recovers_a_known_sigmoid():
     values, labels = draw(np.random.default_rng(0), 20_000, 2.0, -1.0)
-    np.testing.assert_allclose(fit_sigmoids(values[:, None], labels[:, None]).ravel(), [2, -1], atol=0.08)
+    np.testing.assert_allclose(calibrated(values, labels).scores(values), expit(10 * values - 3), atol=0.05)
 
 
 def test_never_reverses_a_ranking():
-    values, labels = draw(np.random.default_rng(0), 500, -3.0, 0)
-    assert fit_sigmoids(values[:, None], labels[:, None])[0, 0] > 0
+    assert calibrated(*draw(np.random.default_rng(0), 500, -3.0, 0)).sigmoid[0] > 0
 
 
 @pytest.mark.parametrize("labels", [[1, 0], [1, 1], [1, -1], [1, 0, 0]])
 def test_next_to_no_evidence_stays_finite(labels):
-    labels = np.array(labels, np.int8)
-    slope, offset = fit_sigmoids(np.zeros((len(labels), 1)), labels[:, None])[:, 0]
-    assert slope > 0
-    assert 0 < best_f1_threshold(sigmoid(np.full(len(labels), offset)), labels) < 1
+    posterior = calibrated(np.zeros(len(labels)), np.array(labels, np.int8))
+    assert posterior.sigmoid[0] > 0
+    assert 0 < posterior.scores(0) < 1
 
 
 def test_rare_concepts_get_thresholds_near_the_best_possible():
     rng = np.random.default_rng(0)
-    values, labels = (
-        np.column_stack(part) for part in zip(*(draw(rng, 1000, 3, -8) for _ in range(100)), strict=True)
-    )
-    assert 5 < labels.sum(axis=0).mean() < 20
     new_values, new_labels = draw(rng, 100_000, 3, -8)
-    best = max(f1(new_values > cut, new_labels) for cut in np.linspace(1, 3.5, 50))
-    reached = []
-    for column, truth, (slope, offset) in zip(
-        values.T, labels.T, fit_sigmoids(values, labels).T, strict=True
-    ):
-        threshold = best_f1_threshold(sigmoid(slope * column + offset), truth)
-        reached.append(f1(sigmoid(slope * new_values + offset) >= threshold, new_labels))
-    assert np.mean(reached) > 0.93 * best
+    best = max(f1(new_values > cut, new_labels) for cut in np.linspace(0.4, 0.9, 50))
+    posteriors = [calibrated(*draw(rng, 1000, 3, -8)) for _ in range(40)]
+    assert (
+        np.mean([f1(each.scores(new_values) >= each.best_cut, new_labels) for each in posteriors])
+        > 0.93 * best
+    )
 
 
 @pytest.mark.parametrize("target", [0.7, 0.9])
 def test_a_target_precision_holds_on_new_photos(target):
-    rng = np.random.default_rng(1)
-    values, labels = draw(rng, 5000, 3, -2)
-    threshold = thresholds_for(precision_cuts(sigmoid(3 * values - 2)[:, None], labels[:, None]), target)
+    posterior = calibrated(*draw(rng := np.random.default_rng(1), 5000, 3, -2))
     values, labels = draw(rng, 50_000, 3, -2)
-    assert labels[sigmoid(3 * values - 2) >= threshold].mean() == pytest.approx(target, abs=0.03)
+    taken = posterior.scores(values) >= thresholds_for(posterior.precision_cuts(), target)
+    assert labels[taken].mean() == pytest.approx(target, abs=0.03)
 
 
 def test_a_precision_out_of_reach_gives_no_labels():
-    values, labels = draw(np.random.default_rng(2), 500, 0.1, -3)
-    probabilities = sigmoid(0.1 * values - 3)
-    assert thresholds_for(precision_cuts(probabilities[:, None], labels[:, None]), 0.99) > probabilities.max()
+    assert (
+        thresholds_for(calibrated(*draw(np.random.default_rng(2), 500, 0.1, -3)).precision_cuts(), 0.99) > 1
+    )
 
 
-@pytest.mark.parametrize("spread", [0, 1])
-def test_a_concept_that_cannot_be_learned_is_not_given_to_everything(spread):
+@pytest.mark.parametrize("spread", [0, 0.02, 1])
+def test_a_concept_that_cannot_be_learned_labels_next_to_nothing(spread):
     rng = np.random.default_rng(0)
-    labels, values = (rng.random((2000, 1)) < 0.02).astype(np.int8), spread * rng.normal(size=(2000, 1))
-    slope, offset = fit_sigmoids(values, labels)
-    probabilities = sigmoid(values * slope + offset)[:, 0]
-    assert (probabilities >= best_f1_threshold(probabilities, labels[:, 0])).sum() <= 2 * labels.sum()
+    labels, values = (rng.random(2000) < 0.02).astype(np.int8), spread * rng.normal(size=2000)
+    posterior = calibrated(values, labels)
+    assert (posterior.scores(values) >= posterior.best_cut).sum() <= 4

@@ -69,7 +69,7 @@ def test_stacking_lends_a_weak_concept_the_evidence_of_its_companion():
 def test_stacking_stays_out_where_it_cannot_help():
     labels = (np.random.default_rng(0).random((100, 3)) < 0.4).astype(np.int8)
     mixing, mixed = stack_concepts(labels - 0.5, labels, np.arange(100) % 5)
-    assert (mixing == np.eye(3)).all()
+    assert mixing is None
     assert (mixed == labels - 0.5).all()
 
 

@@ -52,9 +52,11 @@ def test_a_burst_shares_a_fold(copied, tmp_path):
         rows.append(rows[0] | {"path": str(path), "labels": rows[0]["labels"] + ";burst"})
     burst = small.run(small.write_rows(tmp_path / "own.csv", rows), run).concepts.index("burst")
     used = json.loads((run / "run.json").read_text())["store"]
-    stored = [store.read(str(run / "store" / name)) for name in used if "training/" in name]
-    (training,) = [arrays for arrays in stored if arrays["folds"].any()]
-    folds = training["folds"][training["labels"][:, burst] == 1]
+    stored = [
+        store.read(str(run / "store" / name)) for name in used if name.startswith(("sample/", "training/"))
+    ]
+    labels = next(arrays["labels"] for arrays in stored if "related" in arrays)
+    folds = next(arrays["folds"] for arrays in stored if "rows" in arrays)[labels[:, burst] == 1]
     assert (len(folds), len(set(folds))) == (6, 1)
 
 

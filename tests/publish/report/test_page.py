@@ -39,7 +39,8 @@ def test_figures_and_suggestions_are_the_runs(finished):
         found = {path for path, labels, source in annotations if name in labels and source == "predicted"}
         stated = metrics["archive"]["per_concept"][name]["precision_range"]
         assert int(concept.attributes["data-found"]) == len(found)
-        assert concept.all("grade")[0].text.endswith(word := grade(len(found), *stated))
+        word = grade(len(found), *stated, is_guess=True)
+        assert concept.all("grade")[0].text.endswith(word + " (a guess)" * bool(found))
         assert name in report.all("overview")[0].all(word.replace(" ", "-"))[0].text
         assert not found or in_percent(*stated) in concept.all("verdict")[0].text
         assert (len(sample := concept.paths("sample")), {*sample} - found) == (min(len(found), 12), set())

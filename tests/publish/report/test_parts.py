@@ -59,7 +59,11 @@ def test_no_skill_comes_from_being_common_or_from_luck():
     ],
 )
 def test_a_grade_claims_no_more_than_its_range(stated, word, percent):
-    assert (grade(*stated), in_percent(*stated[1:])) == (word, percent.replace("-", "\N{EN DASH}"))
+    assert grade(*stated, is_guess=True) == word.replace("reliable", "mostly right")
+    assert (grade(*stated, is_guess=False), in_percent(*stated[1:])) == (
+        word,
+        percent.replace("-", "\N{EN DASH}"),
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -120,7 +124,9 @@ def test_the_page_stays_under_20_mb(n_concepts, name, n_tiles, all_listed):
     scores = np.linspace(0, 1, 4)
     quality = assess(scores, scores > 0.5, np.array([0, 1, 0, 1]), on_test=False)
     tiles = [Tile("long/" * 800, 0.5, -1, bytes(6000))] * n_tiles
-    concept = Concept(name, 1, 1, 0, (0, 1), quality, {"sample": tiles, "closest": tiles, "doubtful": []})
+    concept = Concept(
+        name, 1, 1, 0, (0, 1), True, "", quality, {"sample": tiles, "closest": tiles, "doubtful": []}
+    )
     report = Report("key", [concept] * n_concepts, None, None, 9, 0, 9, False)
     run = RUN | {
         "notices": ["!" * 10**5] * 1000,

@@ -32,16 +32,23 @@ def learn(folder, kinds, labelled_as, **overrides):
     return result, np.mean((result.scores.to_numpy().argmax(axis=1) == kinds)[N_LABELLED:])
 
 
+def methods(folder):
+    return {
+        each["name"]
+        for each in json.loads((folder / "run/run.json").read_text())["chosen"]["methods"].values()
+    }
+
+
 @pytest.fixture
 def kinds():
     return np.arange(N_PHOTOS) % N_CLASSES
 
 
 def test_guesses_help_keep_true_ranges_and_outlast_answers(kinds, tmp_path):
-    _, without = learn(tmp_path, kinds, kinds, **{"learner.hints": False})
-    _, accuracy = learn(tmp_path, kinds, kinds)
+    _, without = learn(tmp_path, kinds, kinds, **{"learner.kind": "cross-validated"})
+    _, accuracy = learn(tmp_path, kinds, kinds, **{"learner.kind": "svm"})
     assert accuracy > without + 0.05
-    assert json.loads((tmp_path / "run/run.json").read_text())["chosen"]["guesses"] > 0
+    assert methods(tmp_path) == {"classes"}
     with htvw_dask.open_run(tmp_path / "run") as run:
 
         def is_right(path):
@@ -53,11 +60,11 @@ def test_guesses_help_keep_true_ranges_and_outlast_answers(kinds, tmp_path):
         for path in run.ask("c0", 10):
             run.answer(path, "c0", is_right(path))
         run.save()
-    assert json.loads((tmp_path / "run/run.json").read_text())["chosen"]["guesses"] > 0
+    assert methods(tmp_path) == {"classes"}
 
 
 def test_a_fold_does_not_see_its_own_labels_through_the_guesses(kinds, tmp_path):
     unrelated = np.arange(N_PHOTOS) // N_CLASSES % N_CLASSES
     result, _ = learn(tmp_path, kinds, unrelated, **{"labels.exclusive": True})
-    assert "guesses" in json.loads((tmp_path / "run/run.json").read_text())["chosen"]
+    assert methods(tmp_path) == {"classes"}
     assert result.metrics["cross_validation"]["accuracy"] < 0.5

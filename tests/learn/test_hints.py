@@ -1,10 +1,6 @@
 import numpy as np
 
 import htvw_dask
-from htvw_dask.learn.train import labels as training
-from htvw_dask.methods.learning import weak_labels
-from htvw_dask.methods.learning.inputs import InMemory, Inputs
-from htvw_dask.methods.learning.shift import ALIKE
 from htvw_dask.methods.text.names import named_in
 from tests import small
 
@@ -24,27 +20,8 @@ def test_a_tag_names_a_concept_in_its_usual_forms():
     assert found == [[0], [], [0, 1], [1], [2], [3], []]
 
 
-def test_hints_are_a_ridge_regression_and_leave_their_own_photo_out():
-    rng = np.random.default_rng(0)
-    rows, labels = rng.normal(1, 1, (30, 7)).astype("f4"), (rng.random((30, 2)) < 0.3).astype(np.int8)
-    inputs = Inputs.of(rows, np.zeros(30, int))
-    fitted = weak_labels.fit_hints(labels, {"rows": (InMemory(rows), 1)})
-
-    x, y = (rows - rows.mean(axis=0)) / rows.var(axis=0).sum() ** 0.5, labels - labels.mean(axis=0)
-
-    def ridge(seen):
-        return x @ np.linalg.solve(x[seen].T @ x[seen] + weak_labels.RIDGE * np.eye(7), x[seen].T @ y[seen])
-
-    unseen, seen = (
-        weak_labels.Hints(fitted, places).values(inputs) for places in (np.full(30, -1), np.arange(30))
-    )
-    np.testing.assert_allclose(unseen, ridge(np.arange(30)), atol=1e-4)
-    np.testing.assert_allclose(seen, [ridge(np.arange(30) != i)[i] for i in range(30)], atol=1e-4)
-
-
-def test_named_tags_of_unlabelled_photos_teach_what_few_labels_cannot(rows, tmp_path, monkeypatch):
+def test_named_tags_of_unlabelled_photos_teach_what_few_labels_cannot(rows, tmp_path):
     """Each group of photos has a tag of its own, which only unlabelled photos link to the concept's name."""
-    monkeypatch.setattr(training, "detect_shift", lambda *_: ALIKE)
     changed = []
     for number, row in enumerate(rows):
         group, is_odd = number // 4, number // 4 % 2

@@ -1,18 +1,18 @@
-"""Heads: from a photo's inputs to a probability and a decision for each concept.
+"""Apply a fit: from a photo's inputs to a probability and a decision for each concept.
 
-A model that reads tags has a second head, trained and calibrated without them, for photos that have none.
+A model has a Scorer for each of its heads. One that reads tags has a second head, for photos that have none.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
 from htvw_dask.methods.arrays import Array, Rows
 from htvw_dask.methods.learning.inputs import Scaling, Term
 from htvw_dask.methods.solvers.same_class import SameClass, SameClassSpec
-from htvw_dask.methods.statistics.calibration import sigmoid
 
 #: A sketch has so many numbers. Two that differ by less than this share of their spread are the same photo.
 N_PROBES, SAME_PHOTO = 8, 0.02
@@ -65,28 +65,44 @@ class SameClassClassifiers:
 
 
 @dataclass(frozen=True)
-class Head:
+class Scorer:
     classifiers: LinearClassifiers | SameClassClassifiers
-    mixing: Array  # (n_concepts, n_concepts): the second layer of stacking, or the identity
-    sigmoids: Array  # (2, n_concepts): the slopes and offsets of Platt's scaling
+    sigmoids: Array  # (2, n_concepts): the slopes and offsets that turn decision values into log-odds
     thresholds: Array  # (n_concepts,)
     #: (len(PRECISIONS), n_concepts), with NaN where none is reached. None until calibrated, and in format 1.
     precision_cuts: Array | None = None
-    #: What cross-validation chose, as run.json shows it.
+    #: (n_concepts, n_concepts): the second layer of stacking.
+    mixing: Array | None = None
+    #: How it was learned, as run.json shows it.
     chosen: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def uncalibrated(
+        cls, classifiers: LinearClassifiers | SameClassClassifiers, n_concepts: int, **fields: Any
+    ) -> Self:
+        """Its `logits` are the classifiers' decision values."""
+        return cls(classifiers, np.repeat([[1.0], [0.0]], n_concepts, axis=1), np.ones(n_concepts), **fields)
+
+    def rescaled(self, slopes: Array | float, offsets: Array | float) -> Self:
+        """Apply a linear function to the `logits`."""
+        return replace(
+            self, sigmoids=np.array([self.sigmoids[0] * slopes, self.sigmoids[1] * slopes + offsets])
+        )
+
+    def _finish(self, values: Array) -> Array:
+        return np.asarray((values if self.mixing is None else values @ self.mixing) * self.sigmoids[0])
 
     def log_odds(self) -> tuple[Array, Array]:
         """Fold the mixing and the calibration into linear classifiers' weights and intercepts."""
-        assert isinstance(self.classifiers, LinearClassifiers)
-        mixing = self.mixing * self.sigmoids[0]
-        return self.classifiers.weights @ mixing, self.classifiers.intercepts @ mixing + self.sigmoids[1]
+        linear = self.classifiers
+        assert isinstance(linear, LinearClassifiers)
+        return self._finish(linear.weights), self._finish(linear.intercepts) + self.sigmoids[1]
 
     def logits(self, inputs: Mapping[str, Rows]) -> Array:
-        slopes, offsets = self.sigmoids
-        return self.classifiers.decision_values(inputs) @ self.mixing * slopes + offsets
+        return np.asarray(self._finish(self.classifiers.decision_values(inputs)) + self.sigmoids[1])
 
     def probabilities(self, inputs: Mapping[str, Rows]) -> Array:
-        return sigmoid(self.logits(inputs))
+        return np.asarray(expit(self.logits(inputs)))
 
 
 def same_photos(known: Array, sketches: Array) -> Array:

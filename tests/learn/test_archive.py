@@ -81,12 +81,25 @@ def test_answers_for_one_concept_change_no_other(archive, out):
     assert (KINDS[np.argsort(-column(out, 2))[:20]] == KINDS[200]).mean() > 0.7
 
 
+def test_answers_change_no_other_concept_where_most_photos_are_labelled(archive, out, tmp_path):
+    for name in ("v.npy", "v.txt"):
+        shutil.copy(archive / name, tmp_path)
+    rows = [{"path": PATHS[n], "labels": "abc"[min(KINDS[n], 2)] * (n < 300)} for n in range(N_ROWS)]
+    small.write_rows(tmp_path / "table.csv", rows)
+    run(tmp_path, out)
+    before = column(out, 1)
+    run(tmp_path, out, answers=true_answers("a", range(358, 363)))
+    np.testing.assert_allclose(column(out, 1), before, atol=1e-4)
+
+
 def test_yes_answers_are_finds_that_are_right(archive, out):
     result = run(archive, out, {"concepts.a.threshold": 1}, true_answers("a", range(100, 136)))
     assert result.metrics["archive"]["per_concept"]["a"] == {
         "found": 3,
         "checked": 36,
         "precision_range": [1, 1],
+        "guess": False,
+        "advice": "",
     }
     assert given(out, "a").sum() == 3
 
@@ -105,11 +118,12 @@ def test_predict_repeats_the_run_and_takes_a_precision(archive, out, tmp_path):
 
 
 def test_a_precision_is_reached_or_said_to_be_out_of_reach(archive, out):
-    wishes = {"concepts.a.precision": 0.6, "concepts.new.precision": 0.99, "concepts.c": {}}
-    result = run(archive, out, wishes, [(200, "new", True)])
+    result = run(
+        archive, out, {"concepts.a.precision": 0.6, "concepts.b.precision": 0.9999, "concepts.c": {}}
+    )
     assert 0.45 < (KINDS[given(out, "a")] == 0).mean() < 0.75
-    assert np.flatnonzero(given(out, "new")).tolist() == [200]
-    assert any("cannot reach a precision of 0.99 for new" in text for text in result.notices)
+    assert not given(out, "b").any()
+    assert any("cannot reach a precision of 0.9999 for b" in text for text in result.notices)
     assert any("name no concept of this run: c" in text for text in result.notices)
 
 
@@ -118,5 +132,5 @@ def test_one_example_of_one_concept_is_enough_to_rank(archive, out, tmp_path):
         shutil.copy(archive / name, tmp_path)
     small.write_rows(tmp_path / "table.csv", [{"path": p, "labels": "a" * (p == PATHS[0])} for p in PATHS])
     result = run(tmp_path, out)
-    assert "accuracy" not in result.metrics["cross_validation"]
+    assert not result.metrics["cross_validation"]
     assert (KINDS[np.argsort(-column(out, 0))[:20]] == 0).mean() > 0.7
