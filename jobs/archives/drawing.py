@@ -46,7 +46,7 @@ class Drawing:
     def _size(self, least: int = 300, most: int = 1200) -> int:
         return int(np.exp(self.rng.uniform(np.log(least), np.log(most))))
 
-    def _blend(self, photos: Array) -> sparse.csr_array:
+    def blend(self, photos: Array) -> sparse.csr_array:
         return sparse.eye_array(len(self.collection.truth), dtype=np.float32, format="csr")[photos]
 
     def _examples(self, truth: Array, count: int) -> list[Array]:
@@ -84,7 +84,7 @@ class Drawing:
         photos = np.append(listed, self.rng.permutation(np.unique(np.concatenate(drawn))))
         labels = np.full((len(photos), len(concepts)), UNKNOWN, np.int8)
         labels[: len(listed)] = np.repeat(np.eye(len(concepts)), list(map(len, examples)), axis=0)
-        return Archive(self._blend(photos), labels, truth[photos], concepts, Groups.of(len(photos)))
+        return Archive(self.blend(photos), labels, truth[photos], concepts, Groups.of(len(photos)))
 
     def examples(self, counts: tuple[int, ...] = N_EXAMPLES) -> Archive:
         concepts = self._concepts(1, min(6, self.collection.truth.shape[1] // 2))
@@ -131,7 +131,7 @@ class Drawing:
         )
         truth, concepts = (each[..., truth[: int(n_listed)].any(axis=0)] for each in (truth, concepts))
         labels = np.where(np.arange(len(photos))[:, None] < int(n_listed), truth, UNKNOWN).astype(np.int8)
-        return Archive(self._blend(photos), labels, truth, concepts, Groups.of(len(photos)))
+        return Archive(self.blend(photos), labels, truth, concepts, Groups.of(len(photos)))
 
     def cameras(self) -> Archive:
         rng, concepts, size, n_cameras = (
@@ -145,8 +145,8 @@ class Drawing:
         subjects, others = np.flatnonzero(shows), np.flatnonzero(~shows)
         extras = np.where(is_true, rng.choice(subjects, size), rng.choice(others, size))
         strengths = np.where(is_true, np.exp(rng.uniform(np.log(0.05), np.log(0.5))), 0.05).astype(np.float32)
-        backgrounds = self._blend(rng.choice(others, n_cameras, replace=False)[cameras])
-        blend = sparse.diags_array(1 - strengths) @ backgrounds + sparse.diags_array(strengths) @ self._blend(
+        backgrounds = self.blend(rng.choice(others, n_cameras, replace=False)[cameras])
+        blend = sparse.diags_array(1 - strengths) @ backgrounds + sparse.diags_array(strengths) @ self.blend(
             extras
         )
         labels = np.full((size, 1), UNKNOWN, np.int8)

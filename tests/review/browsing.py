@@ -50,7 +50,7 @@ class Page:
         try:
             return wait.until(lambda _: condition())
         except TimeoutException:
-            pytest.fail(self.browser.execute_script("return document.body.innerText"))
+            pytest.fail(" | ".join(self.browser.execute_script("return document.body.innerText").split("\n")))
 
     def find(self, selector):
         return self.browser.find_elements("css selector", selector)

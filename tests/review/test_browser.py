@@ -13,6 +13,7 @@ from tests import small
 from tests.review.browsing import PROGRAMS, Page, reviewing, start_browser
 
 pytestmark = pytest.mark.system
+ANSWERED = ".tile:is([data-state=yes], [data-state=no])"
 MARKUP = "<img src=x onerror=window.ran=1> 湖"
 
 
@@ -68,12 +69,12 @@ def test_keys_answer_and_what_is_confirmed_outlasts_a_kill(page, folder, truth):
         page.browser.get(address)
         first = page.paths(".questions .tile")
         page.press(*("y" if truth[path] == "cat" else "n" for path in first[:5]), "r")
-        page.until(lambda: not page.find(".tile[data-state='']"))
+        page.until(lambda: len(page.find(ANSWERED)) == len(first))
         page.press("u")
-        page.until(lambda: len(page.find(".tile[data-state='']")) == len(first) - 5)
+        page.until(lambda: len(page.find(ANSWERED)) == 5)
         page.press(Keys.ENTER)
         page.until(lambda: not set(page.paths()) & set(first))
-        page.shows(".figures", "5 answers")
+        page.shows(".figures", "5\nanswers")
 
         here = page.browser.current_window_handle
         page.browser.switch_to.new_window("tab")

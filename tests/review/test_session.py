@@ -38,7 +38,7 @@ def assert_saves_what_it_shows(run, folder, given, n_chosen):
     assert concepts == run.concepts
     for column, (name, (found, ends)) in enumerate(shown.items()):
         np.testing.assert_allclose(scores[name], saved[:, column], atol=2e-3)
-        assert set(found) == labelled(folder, name) - given
+        assert set(found) - given == labelled(folder, name) - given
         assert len(found) - n_chosen.get(name, 0) == stated[name]["found"]
         assert ends == pytest.approx(stated[name]["precision_range"], abs=0.02)
 

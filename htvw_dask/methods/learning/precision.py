@@ -45,8 +45,10 @@ COMPLETENESS = {1.0: 0.91, 0.6: 0.03, 0.3: 0.03, 0.12: 0.03}
 #: A fair sample has so many photos, or most of all. High values are as common in it as in the others: within
 #: so many standard errors, or within this ratio.
 MIN_FAIR_ROWS, FAIR_ERRORS, FAIR_RATIO = 100, 3, 1.3
-#: A find is likelier right than wrong. Only with a fair sample may the best F1 take the cut lower.
-USUAL_CUT, LOWEST_CUT = 0.5, 1 / 3
+#: A find is clearly likelier right than wrong. Only with a fair sample may the best F1 take the cut lower.
+USUAL_CUT, LOWEST_CUT = 0.55, 1 / 3
+#: What each of its first finds costs a curve, in log-likelihood, while a concept is not learned.
+UNLEARNED_PENALTY = 6
 #: A steeper sigmoid would round the best photos' scores to 1, and lose their order.
 MAX_LOG_ODDS = 16
 N_QUANTILES, MAX_TRIALS, N_CUTS = 40, 400, 1024
@@ -79,7 +81,7 @@ class Curves:
     """A concept's photos in bins of rising value, and every curve's log-odds in each bin."""
 
     def __init__(self, values: Array, labels: Array, origins: Array, method: Method) -> None:
-        self.is_fair = is_fair_sample(values, labels, origins)
+        self.is_fair, self._is_learned = is_fair_sample(values, labels, origins), method.is_learned
         is_answer = (labels != UNKNOWN) & (origins >= ASKED)
         self.n_answers, is_archive = int(is_answer.sum()), (labels == UNKNOWN) | is_answer | self.is_fair
         archive = values[is_archive] if is_archive.any() else values
@@ -123,6 +125,8 @@ class Curves:
             listed = self.labelled[IMPLIED] + self.labelled[GIVEN]
             chances = COMPLETENESS if self.labelled[IMPLIED].any() else {1.0: 1.0}
             total += logsumexp([self.log_likelihood_of(listed, c) + np.log(p) for c, p in chances.items()], 0)
+        if not self._is_learned:
+            total -= UNLEARNED_PENALTY * np.minimum((self.logits > 0) @ self.counts, 5)
         return np.asarray(total + self.log_likelihood_of(self.labelled[DRAWN]))
 
 
@@ -151,8 +155,6 @@ class Posterior:
         curves, self.method = Curves(values, labels, origins, method), method
         self.is_fair, self.checked = curves.is_fair, curves.n_answers
         counts, logs = curves.counts, log_prior(curves.features, network or fitted_network())
-        if not method.is_learned:  # each find makes a curve less likely, as far as answers can make up for
-            logs = logs - np.minimum((curves.logits > 0) @ counts, 10).reshape(logs.shape)
         weights = softmax(logs.ravel() + curves.log_likelihood())
         is_likely = weights > weights.max() * 1e-5
         self._weights, self._chances = (

@@ -71,8 +71,9 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, archive: Array, examples: Array) -> "Profile":
         background, deviation = map(float, estimate_background(archive))
+        least = (float(archive.max()) - background) / (MIN_HEIGHT * MIDDLES[-2])  # so that some curve finds nothing
         return cls(
-            background, max(deviation, float(archive.std()) / 100), max(examples.mean() - background, 0)
+            background, max(deviation, least), max(examples.mean() - background, 0)
         )
 
     @property

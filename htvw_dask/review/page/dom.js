@@ -14,6 +14,7 @@ const identity = (node) => (node.selector === undefined ? "" : `${node.selector}
 
 function assign(element, name, value) {
   if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+  else if (name.startsWith("on")) element[name] = (event) => void value?.(event); // returning false would cancel the event
   else if (!name.includes("-") && name !== "list") element[name] = value;
   else if (value === undefined) element.removeAttribute(name);
   else element.setAttribute(name, value);
