@@ -1,6 +1,6 @@
 """Time the review page from a page of answers to the next questions, on synthetic vectors.
 
-    python -m jobs.review_speed FOLDER [--photos N] [--dims N]
+    python -m jobs.review_speed FOLDER [--photos N] [--dims N] [--answers N]
 
 The vectors are those of jobs/scale_vectors.py, with eight examples of each of four concepts. The real server
 runs as a process of its own, and is called over HTTP as the page calls it. The peer is what a user would
@@ -44,8 +44,16 @@ def make_run(folder: Path, n_photos: int, n_dims: int) -> pd.DataFrame:
     return truth
 
 
+def answer_earlier(run: Path, truth: pd.DataFrame, n_answers: int) -> None:
+    """Give so many true answers, for the concepts in turn."""
+    with htvw_dask.open_run(run) as review:
+        for number, concept in enumerate(CONCEPTS):
+            shown = truth[concept][::-1][number:n_answers:len(CONCEPTS)]
+            review.answer_all((review.gallery.number(str(at)), concept, bool(yes), "asked") for at, yes in shown.items())
+
+
 def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> list[float]:
-    """The first time is that of opening the page."""
+    """Each time is from the last answer of a page. The first is that of opening the page."""
 
     def call(name: str, **fields: Any) -> Any:
         request = Request(
@@ -54,16 +62,15 @@ def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> li
         with build_opener(ProxyHandler({})).open(request) as response:
             return json.load(response)
 
-    times = []
+    times, start = [], time.perf_counter()
     for _ in range(N_PAGES + 1):
-        start = time.perf_counter()
-        call("state", concept=concept)
         photos = call("ask", concept=concept, count=PAGE, passed=[])["photos"]
         times.append(time.perf_counter() - start)
         time.sleep(LOOKING_SECONDS)
         for photo in photos:
-            answer = {"photos": [photo], "concept": concept, "origin": photo["origin"]}
-            call("answer", answers=[answer | {"value": bool(shows(photo["path"]))}])
+            answer = {"photos": [photo], "values": [[concept, bool(shows(photo["path"]))]]}
+            start = time.perf_counter()
+            call("sync", actions=[answer | {"id": photo["digest"], "do": "answer"}], concept=concept)
     return times
 
 
@@ -102,7 +109,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=5000)
     parser.add_argument("--dims", type=int, default=384)
+    parser.add_argument("--answers", type=int, default=0, help="that were given earlier")
     arguments = parser.parse_args()
     shown = make_run(arguments.folder, arguments.photos, arguments.dims)
+    answer_earlier(arguments.folder / "run", shown, arguments.answers)
     median = time_review(arguments.folder / "run", CONCEPTS[1], shown[CONCEPTS[1]].get)
     print(f"peer: {(peer := time_peer(arguments.folder, shown)):.3f} s, {peer / median:.2f}×")

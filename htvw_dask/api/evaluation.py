@@ -82,7 +82,7 @@ def evaluate(
     decisions = values >= 0.5
     if folder and files.exists(files.join(folder, "annotations.csv")):
         for path, names, origin in read_annotations(folder):
-            if origin == "predicted" and _key(path) in place:
+            if origin != "given" and _key(path) in place:
                 decisions[place[_key(path)]] = np.isin(concepts, names)
     result = measure(
         values[numbers], decisions[numbers], label_matrix(matched, concepts, labels.missing), concepts

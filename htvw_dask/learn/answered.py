@@ -10,7 +10,8 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import named_few
+from htvw_dask.sources.labels import concepts_of
+from htvw_dask.sources.rows import fold, named_few
 
 
 def _notice_photos(index: Index, journal: Journal, finder: RowFinder, answers: Answers) -> None:
@@ -47,6 +48,9 @@ def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
     _notice_photos(run.index, run.journal, finder, answers)
     if removed := [concept.name for concept in answers.every() if concept.is_removed]:
         run.journal.notice(f"removed in a review, where it can be added again: {named_few(removed)}")
+    named = set(map(fold, (*concepts_of(rows), *result.settings.descriptions)))
+    if empty := [name for name in answers.own_names if fold(name) not in named]:
+        run.journal.notice(f"left out {named_few(empty)}: no photo is labelled with it")
     wished = filter(None, map(answers.name_now, run.settings.concepts))
     if moved := [name for name in wished if "threshold" in answers.wishes(name)]:
         run.journal.notice(f"the cut from a review stands over the settings for {named_few(moved)}")
