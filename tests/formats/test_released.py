@@ -23,8 +23,16 @@ from tests.sources.images.test_cameras import GBR
 pytestmark = [pytest.mark.system, pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))]
 
 
+#: The changelog names these.
+GONE = {"settings.images.version", "settings.resources.descriptors", "chosen.c", "chosen.hints", "chosen.stacked", "chosen.graph_choices"}
+
+
 def unpack(version, suffix, folder):
     shutil.unpack_archive(Path(__file__).with_name(f"version-{version}{suffix}.zip"), folder)
+
+
+def settings_of(run):
+    return json.loads(Path(run, "run.json").read_text())["settings"]
 
 
 def keys_of(tree, above=""):
@@ -69,9 +77,7 @@ def test_an_old_store_is_reused_and_every_output_keeps_its_fields(tmp_path, monk
     old = shutil.copytree("run", tmp_path / "old")
     assert len(htvw_dask.similar("run", "photos/000.jpg", top=3)) == 3
     monkeypatch.setattr(extract, "describe_photos", described := Mock(wraps=extract.describe_photos))
-    small.run(
-        "collection/collection.csv", "run", config=json.loads((old / "run.json").read_text())["settings"]
-    )
+    small.run("collection/collection.csv", "run", config=(settings := settings_of(old)))
 
     stages = json.loads(Path("run/run.json").read_text())["stages"]
     assert (stages["extract"]["reused"], stages["vocabulary"]["reused"], described.call_count) == (
@@ -81,14 +87,15 @@ def test_an_old_store_is_reused_and_every_output_keeps_its_fields(tmp_path, monk
     )
     # Graphs of so few tags are all ties, which each kind of processor rounds its own way.
     untagged = [row["path"] for row in small.read_rows("collection/collection.csv") if not row["tags"]]
-    then, now = ([small.scores(run)[path] for path in untagged] for run in (old, "run"))
+    small.run("collection/collection.csv", "fresh", config=settings)
+    then, now = ([small.scores(run)[path] for path in untagged] for run in ("fresh", "run"))
     assert len(untagged) == 4
     np.testing.assert_allclose(now, then, atol=1e-3)
     for table in old.glob("*.csv"):
         assert table.read_text().split()[0] == Path("run", table.name).read_text().split()[0]
     for name in "run.json", "metrics.json", "model/model.json":
         before, after = (keys_of(json.loads(Path(run, name).read_text())) for run in (old, "run"))
-        assert before - after <= {"settings.images.version", "settings.resources.descriptors"}
+        assert before - after <= GONE
     assert htvw_dask.export("run", "run.txt", format="imageclef").written == 16
     assert htvw_dask.export("run", "sidecars", format="xmp").kept == 0
 
@@ -128,8 +135,10 @@ def test_a_reviewed_run_opens_with_all_answers_and_describes_no_photo(tmp_path, 
         pytest.skip("it had no review")
     unpack(version, "-reviewed", tmp_path)
     monkeypatch.chdir(tmp_path)
+    shutil.copytree("run/answers", "fresh/answers")
+    shown = small.run("collection/collection.csv", "fresh", config=settings_of("run")).scores
+    assert list(shown) == list(pd.read_csv("shown.csv", index_col="path"))
     monkeypatch.setattr(extract, "describe_photos", described := Mock(wraps=extract.describe_photos))
-    shown = pd.read_csv("shown.csv", index_col="path")
     if first == "job":
         htvw_dask.run("collection/collection.csv", "run", scheduler="threads", quiet=True)
     with htvw_dask.open_run("run") as run:

@@ -61,7 +61,7 @@ def script(home, tmp_path, monkeypatch, capsys):
         ("answer_curve --archive {home}/run-one {home}/one.truth.csv --answers 5", r"random +0 +[01]\.\d"),
         ("archives.tables {home} {home}/small.yaml --out {out}", r"mean +[01]\.\d"),
         ("archives {home}/run-labelled --archives 3 --answers 5", r"all +[01]\.\d"),
-        ("archives {home}/run-labelled --archives 3 --fit", r"^\[\[\d"),
+        ("archives {home}/run-labelled --archives 2 --synthetic 2 --apart", r"synthetic +"),
         ("scale_vectors {out} --vectors 1000 --dims 16", r"workers restarted 0"),
         ("scale_tables --rows 1000", r"\| ids \| 1,000 \|"),
         ("update_cost {out} --vectors 3000 --dims 16", r"1% more: \d"),

@@ -68,7 +68,13 @@ async def _supervise(n_workers: int, address: str, security: Any, scratch: str) 
     }
     options |= {"memory_limit": MEMORY_LIMIT // n_workers, "preload": [__spec__.name]}
     with dask.config.set(LOCAL_CONFIG | {"distributed.worker.multiprocessing-method": START_METHOD}):
-        nannies = [await Nanny(address, **options) for _ in range(n_workers)]
+        nannies: list[Nanny] = []
+        for attempts_left in reversed(range(n_workers + MAX_FAILURES)):
+            try:
+                nannies += [await Nanny(address, **options)] if len(nannies) < n_workers else []
+            except RuntimeError:  # a worker may die of its first task before its nanny has heard from it
+                if attempts_left < n_workers - len(nannies):
+                    raise
         await asyncio.gather(*(nanny.finished() for nanny in nannies))
 
 
