@@ -23,3 +23,4 @@ graph:
   dimensions: 100
 learner:
   eigenmap_weight: 0.1
+  hints: true

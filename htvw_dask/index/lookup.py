@@ -1,7 +1,7 @@
 """Find the rows that a person's answers are about."""
 
 from bisect import bisect_left, bisect_right
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from htvw_dask.sources.answers.log import Answer
 from htvw_dask.sources.answers.overlay import over_rows
 from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.images.identity import PICTURE_DIGITS
+from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.rows import Row
 
 
@@ -22,6 +23,14 @@ class RowFinder:
         self.index = index
         self._by_item = np.argsort(index.items.of_row, kind="stable")
         self._items = index.items.of_row[self._by_item]
+        self.rows_with = cache(self._rows_with)
+        #: What `answered` last made of each row and its answers. It holds while the concepts keep their names.
+        self._last: dict[int, tuple[dict[str, Answer], Row]] = {}
+        self._naming: object = None
+
+    @cached_property
+    def _stated_concepts(self) -> list[str]:
+        return concepts_of(self.index.rows[~self.index.rows.is_test])
 
     @cached_property
     def _by_key(self) -> Array:
@@ -45,7 +54,7 @@ class RowFinder:
     def file(self, row: int) -> PhotoFile:
         return PhotoFile(self.index.rows[row].location, self.digest(row), key=self._key(row))
 
-    def rows_with(self, identity: str) -> list[int]:
+    def _rows_with(self, identity: str) -> list[int]:
         items, wanted = self.index.items, identity.encode(errors="replace")
         if len(wanted) == PICTURE_DIGITS:
             keys = items.keys  # each is a picture and then hexadecimal digits
@@ -62,7 +71,15 @@ class RowFinder:
 
     def answered(self, answers: Answers, *, exclusive: bool) -> dict[int, Row]:
         """Return every row that has a label or an answer, as it stands after the answers."""
-        said = {row: self.answers_for(row, answers) for at in answers.by_photo for row in self.rows_with(at)}
-        rising = sorted({*self._stated, *said})
-        rows = {n: (row, said.get(n, {})) for n, row in zip(rising, self.index.rows[rising], strict=True)}
-        return over_rows(answers, rows, exclusive=exclusive)
+        naming = exclusive, [(c.name, c.sources, c.is_own, c.is_removed) for c in answers.every()]
+        if naming != self._naming:
+            self._naming, self._last = naming, {}
+        said: dict[int, dict[str, Answer]] = {number: {} for number in self._stated}
+        for identity in sorted(answers.by_photo, key=lambda each: len(each) == PICTURE_DIGITS):
+            for number in self.rows_with(identity):
+                said[number] = said.get(number, {}) | answers.by_photo[identity]
+        changed = [n for n in sorted(said) if n not in self._last or self._last[n][0] != said[n]]
+        rows = {n: (row, said[n]) for n, row in zip(changed, self.index.rows[changed], strict=True)}
+        overlaid = over_rows(answers, rows, self._stated_concepts, exclusive=exclusive)
+        self._last |= {number: (said[number], row) for number, row in overlaid.items()}
+        return {number: self._last[number][1] for number in sorted(said)}

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 from htvw_dask.errors import InputError
@@ -80,6 +81,7 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", name).split()))
 
 
+@lru_cache(maxsize=2**14)
 def fold(name: str) -> str:
     """Return the form in which names are compared: case and full-width letters make no difference."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFKC", tidy(name)).casefold())

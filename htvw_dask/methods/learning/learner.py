@@ -33,6 +33,8 @@ N_ROUNDS, REACH = 3, 1.2
 #: The least h, in standard deviations of the background.
 MIN_HEIGHT = 2.5
 N_FOLDS = 5
+#: Between these shares of examples among the best labelled photos, the labels go from incomplete to complete.
+COMPLETE = 0.4, 0.8
 #: What a good match adds to a value, where a concept rests on its words.
 WORDS_PART = 0.4
 #: Near-identical examples, each held out with its like, must outrank so many of the other photos.
@@ -119,6 +121,17 @@ def _share_of_words(evidence: Evidence, values: Array) -> float:
     return prompt_weight(values, evidence.matches, examples, ~examples)
 
 
+def _trust_in_guesses(values: Array, evidence: Evidence) -> Array:
+    """A photo that merely lacks the label follows its value as far as the labels look incomplete.
+
+    They look complete if the best of the labelled photos are mostly examples.
+    """
+    is_example, is_implied = evidence.labels == POSITIVE, (evidence.labels != UNKNOWN) & ~evidence.is_stated
+    compared = np.flatnonzero(is_example | is_implied)
+    best = compared[np.argsort(-values[compared])[: is_example.sum() // 2 + 1]]
+    return np.where(is_implied, np.interp(is_example[best].sum() / max(len(best), 1), COMPLETE, [1, 0]), 1)
+
+
 def _pseudo_labels(
     ridge: Ridge, evidence: Evidence, unseen: Array, rivals: tuple[Array, Array] | None
 ) -> Array:
@@ -127,6 +140,7 @@ def _pseudo_labels(
     # Among classes, a photo that has another one does not have this.
     is_fixed = (evidence.labels != UNKNOWN if rivals else evidence.is_stated)[:, None] & ~unseen
     guessed = rivals[0] if rivals else np.zeros(unseen.shape)
+    trust = None
     for _ in range(N_ROUNDS):
         values = ridge.held_out(np.where(is_fixed, labels, np.maximum(guessed, least)))
         if rivals:
@@ -134,7 +148,8 @@ def _pseudo_labels(
         else:
             if evidence.matches is not None:
                 values += _share_of_words(evidence, values[:, -1]) * evidence.matches[:, None]
-            guessed = _likeness(values, is_fixed & (labels == POSITIVE))
+            trust = _trust_in_guesses(values[:, -1], evidence)[:, None] if trust is None else trust
+            guessed = trust * _likeness(values, is_fixed & (labels == POSITIVE))
     return np.where(is_fixed.any(axis=1, keepdims=True), labels, np.maximum(guessed, least))
 
 

@@ -1,6 +1,6 @@
 """Lay a person's answers over a collection's rows, its tables of judgements and the settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 from htvw_dask.runtime.settings.schema import Concept, Settings
 from htvw_dask.sources.answers.log import Answer
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.rows import Row, fold
 
 _NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked"
@@ -24,9 +23,9 @@ def over_settings(answers: Answers, settings: Settings) -> Settings:
 
 
 def over_rows(
-    answers: Answers, rows: Mapping[int, tuple[Row, Mapping[str, Answer]]], *, exclusive: bool
+    answers: Answers, rows: Mapping[int, tuple[Row, Mapping[str, Answer]]], stated: Iterable[str], *, exclusive: bool
 ) -> dict[int, Row]:
-    """Apply everything to numbered rows, each with its photo's answers. They must include all with labels.
+    """Apply everything to numbered rows, each with its photo's answers. `stated` are the collection's concepts.
 
     Whoever labelled the collection did not think of a concept that was added later, so a listed row is
     no negative of that.
@@ -36,7 +35,7 @@ def over_rows(
     def translate(names: frozenset[str]) -> frozenset[str]:
         return frozenset(filter(None, map(answers.name_now, names)))
 
-    known = translate(frozenset(concepts_of(row for row, _ in rows.values() if row.split != "test")))
+    known = translate(frozenset(stated))
     added, result = frozenset(answers.own_names) - known, {}
     for number, (row, of_photo) in rows.items():
         fields: dict[str, Any] = {kind: translate(getattr(row, kind)) for kind in _NAMING_FIELDS}
