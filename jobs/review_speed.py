@@ -48,8 +48,10 @@ def answer_earlier(run: Path, truth: pd.DataFrame, n_answers: int) -> None:
     """Give so many true answers, for the concepts in turn."""
     with htvw_dask.open_run(run) as review:
         for number, concept in enumerate(CONCEPTS):
-            shown = truth[concept][::-1][number:n_answers:len(CONCEPTS)]
-            review.answer_all((review.gallery.number(str(at)), concept, bool(yes), "asked") for at, yes in shown.items())
+            shown = truth[concept][::-1][number : n_answers : len(CONCEPTS)]
+            review.answer_all(
+                (review.gallery.number(str(at)), concept, bool(yes), "asked") for at, yes in shown.items()
+            )
 
 
 def time_pages(address: str, concept: str, shows: Callable[[str], object]) -> list[float]:

@@ -92,9 +92,10 @@ def open_run(run: str | os.PathLike[str]) -> Review:
         ask(concept, count), answer(path, concept, value)
             Get the photos most worth an answer; say True, False, or None to take it back.
         found(concept), precision_range(concept)
-            The finds, best first, and a 90% range for the share of them that is right.
+            The Yes answers and then the predicted photos, and a 90% range for the precision of the finds.
         concepts, add_concept(name, description=None), rename_concept(concept, name), remove_concept(concept)
-        merge_concepts(concept, into), describe_concept(concept, description), set_threshold(concept, threshold)
+        merge_concepts(concept, into), describe_concept(concept, description)
+        set_threshold(concept, threshold)
         scores, labels, skipped
             DataFrames as those of `Result`, after all answers so far.
         unsaved, save()

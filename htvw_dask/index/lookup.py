@@ -24,7 +24,7 @@ class RowFinder:
         self._by_item = np.argsort(index.items.of_row, kind="stable")
         self._items = index.items.of_row[self._by_item]
         self.rows_with = cache(self._rows_with)
-        #: What `answered` last made of each row and its answers. It holds while the concepts keep their names.
+        #: What `answered` last made of each row and its answers. It holds while no concept changes.
         self._last: dict[int, tuple[dict[str, Answer], Row]] = {}
         self._naming: object = None
 

@@ -33,7 +33,7 @@ _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn
 
 def _made_from(run: OpenedRun) -> str:
     """Name all that decides the results."""
-    index = latest(run.folder, "index") | {"notices": []}
+    index: store.Meta = latest(run.folder, "index") | {"notices": []}
     return store.fingerprint(index, run.answers_key, list(map(version, _PACKAGES)))
 
 

@@ -11,7 +11,7 @@ from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.prompts import count_good_matches
 from htvw_dask.review.session import Session
 
-MAX_NEAR = 48
+MAX_NEAR = 20
 
 
 class Query(BaseModel):

@@ -1,7 +1,7 @@
 """Learn one concept at a time in memory, from the job's sample and with the job's own functions.
 
-The items beyond the sample need a product with all their vectors. Where that would keep a person waiting, their
-values are first guessed from the `ShortVectors`, and worked out a block at a time afterwards.
+The items beyond the sample need a product with all their vectors. Where that would keep a person waiting,
+their values are first guessed from the `ShortVectors`, and worked out a block at a time afterwards.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -134,7 +134,7 @@ class QuickLearner:
             values[self._sample.items, 1] = np.where(known[:n_rows], inside, fit.held_out[:n_rows])
             values[fitted, 0] = fit.held_out
             by_head.append(values)
-        held_out, applied = np.moveaxis(by_head, -1, 0)
+        held_out, applied = np.moveaxis(np.array(by_head), -1, 0)
         return held_out, applied, fits[0].method
 
     def values(

@@ -54,7 +54,7 @@ class Drawing:
         for shows in truth.T:
             alone = shows & (truth.sum(axis=1) == 1)
             pool = np.flatnonzero(is_free & (alone if alone.sum() >= 2 * count else shows))
-            if is_typical:
+            if is_typical and pool.size:
                 likeness = sum(f.points[pool] @ f.points[pool].mean(axis=0) for f in self.collection.features)
                 pool = pool[np.argsort(-likeness)[: max(len(pool) // 2, count)]]
             chosen.append(self.rng.permutation(pool)[: min(count, -(-len(pool) // 2))])
@@ -62,16 +62,16 @@ class Drawing:
         return chosen
 
     def archive(
-        self, concepts: Array, shares: Array, count: int, size: int, others: Array | None = None
+        self, concepts: Array, shares: Array, count: int, size: float, others: Array | None = None
     ) -> Archive:
-        """Draw `count` examples of each concept, and up to `size` photos. The rest after the shares are `others`."""
+        """Draw `count` examples a concept, and up to `size` photos. Those beyond the shares are `others`."""
         truth = self.collection.truth[:, concepts]
-        examples, is_free = self._examples(truth, count), ~truth[:, shares == 0].any(axis=1)
+        examples, is_free = self._examples(truth, count), truth[:, shares == 0].sum(axis=1) == 0
         is_free[listed := np.concatenate(examples)] = False
         rest = ~truth.any(axis=1) & (True if others is None else others)
         pools, shares = (
             [np.flatnonzero(is_free & each) for each in (*truth.T, rest)],
-            [*shares, 1 - shares.sum()],
+            np.append(shares, 1 - shares.sum()),
         )
         fitting = min(
             len(pool) / max(share, 1e-9) for pool, share in zip(pools, shares, strict=True) if share > 1e-6

@@ -23,7 +23,7 @@ from jobs.archives.cases import Case
 
 #: A concept with more photos than this, on its rarer side, counts as much as one with so many.
 MAX_WEIGHT = 20
-N_UNITS, PENALTY, N_STEPS = 24, 3e-4, 300
+N_UNITS, PENALTY, N_STEPS = 20, 1e-3, 250
 #: No case is less likely than this, so that a few strange ones cannot bend the network.
 LEAST_LIKELIHOOD = 1e-5
 

@@ -24,7 +24,14 @@ pytestmark = [pytest.mark.system, pytest.mark.parametrize("version", range(1, FO
 
 
 #: The changelog names these.
-GONE = {"settings.images.version", "settings.resources.descriptors", "chosen.c", "chosen.hints", "chosen.stacked", "chosen.graph_choices"}
+GONE = {
+    "settings.images.version",
+    "settings.resources.descriptors",
+    "chosen.c",
+    "chosen.hints",
+    "chosen.stacked",
+    "chosen.graph_choices",
+}
 
 
 def unpack(version, suffix, folder):

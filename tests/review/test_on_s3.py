@@ -41,7 +41,9 @@ def test_answers_outlast_a_killed_server_and_are_saved(folder, truth, tmp_path):
         with killed_afterwards("s3://archive/run", minio) as call:
             asked = call("ask", concept="dog", count=6, passed=[])["photos"]
             answers = ({"photos": [at], "values": [["dog", truth[at["path"]] == "dog"]]} for at in asked)
-            call("sync", actions=[answer | {"id": str(n), "do": "answer"} for n, answer in enumerate(answers)])
+            call(
+                "sync", actions=[answer | {"id": str(n), "do": "answer"} for n, answer in enumerate(answers)]
+            )
         with killed_afterwards("s3://archive/run", minio) as call:
             call("save")
         with minio.fs.open("archive/run/labels.csv") as stream:

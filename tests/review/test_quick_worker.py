@@ -1,4 +1,4 @@
-"""A person who works faster than the server, at random and in two tabs, against a plain model of what they meant."""
+"""A person who works faster than the server, at random and in two tabs, against a model of what was meant."""
 
 import logging
 import random
@@ -16,13 +16,16 @@ from tests.review.browsing import Page, start_browser
 
 pytestmark = pytest.mark.system
 LOOK = """
-const tiles = [...document.querySelectorAll(".tile")], focus = tiles.find((tile) => tile.ariaCurrent === "true");
+const tiles = [...document.querySelectorAll(".tile")];
+const focus = tiles.find((tile) => tile.ariaCurrent === "true");
 focus?.scrollIntoView({ block: "center" });
 return tiles.length && {
   concept: document.querySelector("h1").textContent, focus: focus?.ariaLabel,
   states: Object.fromEntries(tiles.map((tile) => [tile.ariaLabel, tile.dataset.state])),
-  is_asking: Boolean(document.querySelector(".questions")), is_enlarged: Boolean(document.querySelector(".lightbox")),
-  is_recording: document.querySelector("#saved").textContent.startsWith("Recording"), place: navigation.currentEntry.index,
+  is_asking: Boolean(document.querySelector(".questions")),
+  is_enlarged: Boolean(document.querySelector(".lightbox")),
+  is_recording: document.querySelector("#saved").textContent.startsWith("Recording"),
+  place: navigation.currentEntry.index,
 };"""
 MOVES = {
     "answer": 10,

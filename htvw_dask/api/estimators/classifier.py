@@ -56,7 +56,7 @@ def _self_trained(rows: Rows, labels: Array, groups: Array, classes: bool | None
 def _learn(
     X: Rows, labels: Array, groups: Array, settings: Settings, classes: bool | None
 ) -> tuple[Scorer, Array, float]:
-    """Learn as the job does, from the labelled rows and some others. Also return the rows' offset and scale."""
+    """Learn as the job does. Also return the offset and the scale that the Scorer expects of rows."""
     learner, is_known = settings.learner, (labels != UNKNOWN).any(axis=1)
     known, others = (
         labels[is_known],

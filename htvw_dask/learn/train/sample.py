@@ -1,4 +1,4 @@
-"""The sample of the photos that every concept learns from. It rests on the collection, so no answer changes it."""
+"""The sample of the photos that every concept learns from. No answer changes it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,7 +82,7 @@ class SampleOfRun:
 
     @property
     def is_cross_validated(self) -> bool:
-        """Tell whether the run needs the papers' learners, which alone can stream, choose and refit by fold."""
+        """Tell whether the run needs the papers' learners, which alone stream, or work fold by fold."""
         settings, graph = self.run.settings, self.run.settings.graph
         return (
             settings.learner.is_cross_validated
@@ -99,12 +99,12 @@ class SampleOfRun:
 
     @cached_property
     def calibration_items(self) -> Array:
-        """The usable items. If the collection labels them all, the test photos tell what is to be labelled."""
+        """The usable items. If the collection labels them all, the test photos stand for the rest."""
         usable = self.run.index.usable_items()
         return usable if len(usable) > len(self._listed.items) else np.arange(len(self.run.index.items))
 
     def classes(self, concepts: Sequence[str], name_now: Callable[[str], str | None]) -> list[list[int]]:
-        """Give each concept its columns among the collection's own, which a review may have renamed or merged."""
+        """Give each concept its columns among the collection's own, which may have been renamed or merged."""
         columns: dict[str, list[int]] = {}
         for column, name in enumerate(self._concepts):
             columns.setdefault(fold(name_now(name) or ""), []).append(column)

@@ -64,7 +64,7 @@ def _finish(url: str, known: str, words: str, head: HeadSample, groups: Sequence
 
 
 def _store_known(sample: SampleOfRun, training: Training, matrices: Views) -> tuple[str, str]:
-    """Store the evidence on the sample and the items `beyond` it. Other photos do not change the fingerprint."""
+    """Store the evidence on the sample and the items `beyond` it. Also return its fingerprint."""
     run, beyond = sample.run, np.setdiff1d(training.known.items, sample.items)
     order = np.argsort(items := np.append(sample.items, beyond))
     arrays = dict(zip(("labels", "origins"), training.known.on(items), strict=True)) | {

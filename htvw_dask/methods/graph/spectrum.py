@@ -20,7 +20,7 @@ def _leading(matrix: sparse.csr_array, n_vectors: int, seed: int) -> tuple[Array
     """The largest eigenpairs of one component, in falling order."""
     n = matrix.shape[0]
     if n <= basis_size(n_vectors) + 64:
-        # LAPACK's drivers for a subset can fail where many eigenvalues are equal, as among near-identical photos.
+        # LAPACK's drivers for a subset can fail on many equal eigenvalues, as near-identical photos give.
         values, vectors = (each[..., -n_vectors:] for each in linalg.eigh(matrix.toarray(), driver="evd"))
     else:
         values, vectors = lanczos(matrix, n_vectors, seed)

@@ -1,8 +1,8 @@
 """Where each photo shows one of a few classes, the classes compete for the unlabelled photos.
 
 The examples make a first guess. Then, round after round, each photo is guessed again from the guesses for all
-the others, so that a class grows to fill its cluster. Only the collection's own labels take part, so no answer
-about one class changes what another competes with.
+the others, so that a class grows to fill its cluster. Only the collection's own labels take part, so no
+answer about one class changes what another competes with.
 """
 
 from collections.abc import Sequence

@@ -63,7 +63,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def found(cls, rows: Array, near_duplicates: Array, related: Array) -> "Groups":
-        """Keep the `near_duplicates` of each founder whose rows are alike too, as dull pictures' hashes are not."""
+        """Keep the `near_duplicates` whose rows are alike too, since any dull pictures have close hashes."""
         units = unit_rows(rows)
         is_alike = np.einsum("ij,ij->i", units, units[near_duplicates]) >= MIN_COSINE
         near = np.where(is_alike, near_duplicates, np.arange(len(rows)))

@@ -1,4 +1,4 @@
-"""The learner: from one concept's evidence to a linear classifier, by self-training on a sample of the photos.
+"""The learner: from one concept's evidence to a linear classifier, by self-training on a sample.
 
 Each concept has a least-squares SVM (ridge.py). A stated label is the target 1 or 0. Every other photo starts
 at 0, so the first fit learns what sets the examples apart from the collection. Then, for a few rounds, such a
@@ -7,11 +7,11 @@ photo's target follows its value v in a fit without it:
     t = ((v − m) / (REACH · h))²,  within 0 and 1
 
 Here m is the mean of the background, and h is how far the examples, each held out, lie above m. Where classes
-compete (classes.py), t is instead the chance that the concept beats its best rival. A photo whose tags name the
-concept has the target 1, and a share of its match with the concept's words is added to v.
+compete (classes.py), t is instead the chance that the concept beats its best rival. A photo whose tags name
+the concept has the target 1, and a share of its match with the concept's words is added to v.
 
-An example lifts its neighbours, which lift it in turn. So its held-out value rests on the pseudo-labels of a run
-in which its fold was unlabelled, and can be compared with the values of the unlabelled photos.
+An example lifts its neighbours, which lift it in turn. So its held-out value rests on the pseudo-labels of
+a run in which its fold was unlabelled, and can be compared with the values of the unlabelled photos.
 """
 
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Array, groups: Groups, labels: Array, *, classes: bool | None = None) -> "Sample":
-        """`labels` are the collection's own. Whether its `classes` compete is found out unless it is given."""
+        """`labels` are the collection's own. Whether its `classes` compete is found out if not given."""
         is_listed, folds = (labels != UNKNOWN).any(axis=1), np.full(len(rows), -1)
         if is_listed.any():
             folds[is_listed] = _deal(groups.related[is_listed], labels[is_listed].argmax(axis=1))

@@ -18,7 +18,10 @@ from htvw_dask.methods.learning.learner import MIN_HEIGHT, Method, estimate_back
 
 #: The grid of curves, on the scale of `Profile.scaled`.
 STEPS = np.linspace(-2.4, 3.3, 72)
-MIDDLES, LOG_SOFTNESSES = 0.5 + 0.5 * np.sinh(STEPS), np.linspace(np.log(0.025), np.log(1.6), 14)
+MIDDLES, LOG_SOFTNESSES = (
+    0.5 + 0.5 * np.sinh(STEPS),
+    np.linspace(np.log(0.025), np.log(1.6), 14, dtype=np.float32),
+)
 #: Of a log softness around the network's guess, with Student's tails of so many degrees of freedom.
 SOFTNESS_SPREAD, TAILS = 0.3, 4
 #: No middle is less likely than this times the likeliest, so that labels can overrule the network.
@@ -34,7 +37,7 @@ class Network(NamedTuple):
     def __call__(self, features: Array) -> tuple[Array, Array]:
         """Return the hidden units, and for each middle its log weight and its likely log softness."""
         units = np.tanh(features @ self.hidden)
-        return units, units @ self.output + [0, -2]
+        return units, units @ self.output + np.array([0, -2], np.float32)
 
 
 @cache
@@ -71,10 +74,10 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, archive: Array, examples: Array) -> "Profile":
         background, deviation = map(float, estimate_background(archive))
-        least = (float(archive.max()) - background) / (MIN_HEIGHT * MIDDLES[-2])  # so that some curve finds nothing
-        return cls(
-            background, max(deviation, least), max(examples.mean() - background, 0)
-        )
+        least = (float(archive.max()) - background) / (
+            MIN_HEIGHT * MIDDLES[-2]
+        )  # so that some curve finds nothing
+        return cls(background, max(deviation, least), max(examples.mean() - background, 0))
 
     @property
     def unit(self) -> float:

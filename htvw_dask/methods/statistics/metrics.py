@@ -55,7 +55,7 @@ def mean_average_precision(scores: Array, labels: Array) -> float:
 
 
 def roc_area(higher: Array, lower: Array) -> float:
-    """Give the area under the ROC curve: the chance that one of the first values exceeds one of the second."""
+    """Give the area under the ROC curve: the chance that one of the first exceeds one of the second."""
     lower = np.sort(lower)
     return float((lower.searchsorted(higher) + lower.searchsorted(higher, "right")).mean() / (2 * len(lower)))
 

@@ -23,9 +23,13 @@ def over_settings(answers: Answers, settings: Settings) -> Settings:
 
 
 def over_rows(
-    answers: Answers, rows: Mapping[int, tuple[Row, Mapping[str, Answer]]], stated: Iterable[str], *, exclusive: bool
+    answers: Answers,
+    rows: Mapping[int, tuple[Row, Mapping[str, Answer]]],
+    stated: Iterable[str],
+    *,
+    exclusive: bool,
 ) -> dict[int, Row]:
-    """Apply everything to numbered rows, each with its photo's answers. `stated` are the collection's concepts.
+    """Apply everything to numbered rows, each with its photo's answers. The collection names `stated`.
 
     Whoever labelled the collection did not think of a concept that was added later, so a listed row is
     no negative of that.
