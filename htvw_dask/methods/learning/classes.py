@@ -25,6 +25,8 @@ N_ROUNDS = 6
 TEMPERATURE = 0.1
 #: A class that has taken few photos counts for more, but at most so many times: it may be absent.
 MAX_BOOST = 2
+#: How far the photos that a class has won must stand out, as a share of how far its examples do.
+MIN_RESEMBLANCE = 0.65
 
 
 class Rivals(NamedTuple):
@@ -72,10 +74,25 @@ def is_closed_set(rows: Array, labels: Array) -> bool:
     return bool(lead < MAX_OPEN_SET_SHARE * (roc_area(held_out, unseen) - 0.5))
 
 
+def _from_examples(rows: Array, known: Array, examples: Array) -> Array:
+    """Give the values of a fit to the examples alone. Their own are held out."""
+    ridge = Ridge(rows[examples], np.full(examples.sum(), 1 / RIDGE), np.arange(examples.sum()))
+    values = rows @ (coefficients := ridge.coefficients(known[examples]))[:-1] + coefficients[-1]
+    values[examples] = ridge.held_out(known[examples])
+    return np.asarray(values)
+
+
+def _are_absent(rows: Array, known: Array, best: Array) -> Array:
+    """Mark the classes that have won only strangers, which resemble their examples far less than those do."""
+    values, is_listed = _from_examples(rows, known, known.any(axis=1)), known.any(axis=1, keepdims=True)
+    sides = (best[:, None] == np.arange(known.shape[1])) & ~is_listed, known > 0, is_listed & (known == 0)
+    won, own, others = ((values * side).sum(axis=0) / np.maximum(side.sum(axis=0), 1) for side in sides)
+    return np.asarray(won - others < MIN_RESEMBLANCE * (own - others))
+
+
 def _guess(rows: Array, ridge: Ridge, known: Array, examples: Array) -> tuple[Array, Array]:
     """Return each row's held-out values with the classes' priors added, and those priors."""
-    first = Ridge(rows[examples], np.full(examples.sum(), 1 / RIDGE), np.arange(examples.sum()))
-    values = rows @ (coefficients := first.coefficients(known[examples]))[:-1] + coefficients[-1]
+    values = _from_examples(rows, known, examples)
     for _ in range(N_ROUNDS):
         shares = softmax(values[~examples] / TEMPERATURE, axis=1).mean(axis=0) * known.shape[1]
         priors = -TEMPERATURE * np.log(np.maximum(shares, 1 / MAX_BOOST))
@@ -94,4 +111,7 @@ def find_rivals(rows: Array, ridge: Ridge, labels: Array, unseen: Array) -> Riva
         best.append(guessed.argmax(axis=1))
         values.append(np.partition(guessed, -2, axis=1)[:, :-3:-1].T)
         priors.append(of_classes)
-    return Rivals(np.stack(best, axis=-1), np.stack(values, axis=-1), np.stack(priors, axis=-1))
+    rivals = Rivals(np.stack(best, axis=-1), np.stack(values, axis=-1), np.stack(priors, axis=-1))
+    strangers = _are_absent(rows, known, best[-1])[best[-1]] & ~known.any(axis=1)
+    rivals.best[strangers], rivals.values[:, strangers] = -1, np.inf
+    return rivals

@@ -33,6 +33,8 @@ N_ROUNDS, REACH = 3, 1.2
 #: The least h, in standard deviations of the background.
 MIN_HEIGHT = 2.5
 N_FOLDS = 5
+#: So many leading components hold about this share of a pretrained model's variance.
+N_LEADING, USUAL_LEAD, MAX_GAIN = 20, 0.6, 3
 #: Between these shares of examples among the best labelled photos, the labels go from incomplete to complete.
 COMPLETE = 0.4, 0.8
 #: What a good match adds to a value, where a concept rests on its words.
@@ -83,7 +85,15 @@ class Sample:
 
     @cached_property
     def ridge(self) -> Ridge:
-        return Ridge(self.rows, *weights_and_blocks(self.groups, self.is_listed, self.is_listed))
+        weights, blocks = weights_and_blocks(self.groups, self.is_listed, self.is_listed)
+        return Ridge(self.rows, self.gain * weights, blocks)
+
+    @cached_property
+    def gain(self) -> float:
+        """Regularise less where the variance is spread thin, if the sample is mostly unlabelled."""
+        variances = np.sort(np.einsum("ij,ij->j", self.rows, self.rows))
+        spread = variances.sum() / max(variances[-N_LEADING:].sum(), 1e-9)
+        return float(np.clip((USUAL_LEAD * spread) ** 2, 1, MAX_GAIN) ** (1 - self.is_listed.mean()))
 
 
 def _deal(groups: Array, strata: Array) -> Array:
@@ -175,7 +185,8 @@ def fit_concept(
     is_listed, folds = np.pad(sample.is_listed, (0, n_added)), np.pad(sample.folds, (0, n_added))
     if (is_answered := (labels != UNKNOWN) & ~is_listed).any():
         rows = sample.rows if beyond is None else np.vstack([sample.rows, beyond])
-        ridge = Ridge(rows, *weights_and_blocks(groups, is_listed, is_answered))
+        weights, blocks = weights_and_blocks(groups, is_listed, is_answered)
+        ridge = Ridge(rows, sample.gain * weights, blocks)
         folds[is_answered] = _deal(groups.related[is_answered], labels[is_answered])
     else:
         ridge = sample.ridge

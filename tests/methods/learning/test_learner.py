@@ -131,6 +131,20 @@ def test_a_few_examples_tell_whether_the_archive_has_other_classes(n_kinds, expe
     assert is_closed_set(Basis.fit(Inputs.of(rows), 430)[1], labels) == expected
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_absent_class_does_not_take_the_photos_of_a_stranger(seed):
+    kinds = np.concatenate([np.arange(32) % 4, 1 + np.arange(180) % 3, np.full(20, 4)])
+    rows = (np.eye(60)[kinds] + np.random.default_rng(seed).normal(0, 0.1, (232, 60))).astype(np.float32)
+    labels = np.where(np.arange(232)[:, None] < 32, kinds[:, None] == np.arange(4), UNKNOWN).astype(np.int8)
+    sample, origins = (
+        Sample.of(Basis.fit(Inputs.of(rows), 232)[1], Groups.of(232), labels, classes=True),
+        np.full(232, GIVEN),
+    )
+    result = fit_concept(sample, Evidence(labels[:, 0], origins), classes=[0])
+    posterior = Posterior(result.held_out, labels[:, 0], origins, result.method)
+    assert (posterior.scores(result.held_out[32:]) >= posterior.best_cut).sum() <= 1
+
+
 def test_tags_that_name_the_concept_teach_it_to_the_untagged_photos():
     gains = []
     for seed in SEEDS:
