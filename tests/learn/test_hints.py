@@ -28,7 +28,7 @@ def test_named_tags_of_unlabelled_photos_teach_what_few_labels_cannot(rows, tmp_
         if number % 4:
             split, tags = "test" if group >= 10 else "train", f"own{group}"
         else:
-            split, tags = "", f"own{group};{'odds' if is_odd else 'even'}"
+            split, tags = "", f"own{group}" + f";{'odds' if is_odd else 'even'}" * (group >= 10)
         labels = "Odd" if is_odd and split else ""
         changed.append(row | {"labels": labels, "tags": tags, "split": split, "group": group})
     table = small.write_rows(tmp_path / "table.csv", changed)

@@ -87,7 +87,8 @@ def _known(folder: str, segments: Sequence[str], locations: pa.ChunkedArray) -> 
 def hash_files(cache: Cache, rows: PhotoTable, pixels: PixelCache) -> Hashed:
     """A new file that is large leaves its pixels in `pixels`."""
     folder, locations = cache.url("hashes", "files"), rows.redacted().location_column()
-    known = _known(folder, before := files.children(folder), locations)
+    before = [name for name in files.children(folder) if name[:8].isdecimal()]
+    known = _known(folder, before, locations)
     number = int(max(before, default="0")[:8]) + 1
     parts = ranges_of(len(rows), min(max(len(rows) // 64, MIN_FILES_A_TASK), MAX_FILES_A_TASK))
 

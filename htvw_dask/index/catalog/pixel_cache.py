@@ -62,7 +62,8 @@ class PixelCache:
             writing.write(self._file(decoding, digest), stream.getvalue())
 
     def read(self, digest: str, decodings: Iterable[Images]) -> Decoded | None:
-        with suppress(KeyError, FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError):
+        # Python 3.11 may raise SystemError when two threads parse an array's header at once.
+        with suppress(KeyError, FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, SystemError):
             return {
                 decoding: np.load(io.BytesIO(files.read_bytes(self._file(decoding, digest))))["pixels"]
                 for decoding in decodings

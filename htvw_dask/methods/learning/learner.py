@@ -33,6 +33,8 @@ N_ROUNDS, REACH = 3, 1.2
 #: The least h, in standard deviations of the background.
 MIN_HEIGHT = 2.5
 N_FOLDS = 5
+#: The examples' plain mean starts the rounds if it sets them apart so many times as well as the first fit.
+MEAN_LEAD = 1.1
 #: So many leading components hold about this share of a pretrained model's variance.
 N_LEADING, USUAL_LEAD, MAX_GAIN = 20, 0.6, 3
 #: Between these shares of examples among the best labelled photos, the labels go from incomplete to complete.
@@ -131,6 +133,21 @@ def _share_of_words(evidence: Evidence, values: Array) -> float:
     return prompt_weight(values, evidence.matches, examples, ~examples)
 
 
+def _by_mean(rows: Array, values: Array, examples: Array) -> Array:
+    """Give each run's products with its examples' mean where these set them apart better than the `values` do.
+
+    A fit takes a common concept's photos for negatives, and so learns only what is odd in the examples.
+    """
+    counts, squares = examples.sum(axis=0), np.einsum("ij,ij->i", rows, rows)[:, None]
+    near = (rows @ (rows.T @ examples.astype(np.float32)) - squares * examples) / np.maximum(
+        counts - examples, 1
+    )
+    of_near, of_values = (
+        ((v - v.mean(axis=0)) * examples).sum(axis=0) / (v.std(axis=0) + 1e-9) for v in (near, values)
+    )
+    return np.where((counts > 2) & (of_near > MEAN_LEAD * of_values), near, values)
+
+
 def _trust_in_guesses(values: Array, evidence: Evidence) -> Array:
     """A photo that merely lacks the label follows its value as far as the labels look incomplete.
 
@@ -143,9 +160,9 @@ def _trust_in_guesses(values: Array, evidence: Evidence) -> Array:
 
 
 def _pseudo_labels(
-    ridge: Ridge, evidence: Evidence, unseen: Array, rivals: tuple[Array, Array] | None
+    rows: Array | None, ridge: Ridge, evidence: Evidence, unseen: Array, rivals: tuple[Array, Array] | None
 ) -> Array:
-    """Self-train in every run at once, and return the (n, n_runs) targets."""
+    """Self-train in every run at once, and return the (n, n_runs) targets. With `rows`, try `_by_mean`."""
     labels, least = evidence.labels[:, None], 0 if evidence.hinted is None else evidence.hinted[:, None]
     # Among classes, a photo that has another one does not have this.
     is_fixed = (evidence.labels != UNKNOWN if rivals else evidence.is_stated)[:, None] & ~unseen
@@ -156,6 +173,8 @@ def _pseudo_labels(
         if rivals:
             guessed = expit((values - rivals[1]) / TEMPERATURE)
         else:
+            if trust is None and rows is not None:
+                values = _by_mean(rows, values, is_fixed & (labels == POSITIVE))
             if evidence.matches is not None:
                 values += _share_of_words(evidence, values[:, -1]) * evidence.matches[:, None]
             trust = _trust_in_guesses(values[:, -1], evidence)[:, None] if trust is None else trust
@@ -183,8 +202,8 @@ def fit_concept(
     labels, n_added = evidence.labels, 0 if beyond is None else len(beyond)
     groups = sample.groups.extended(n_added)
     is_listed, folds = np.pad(sample.is_listed, (0, n_added)), np.pad(sample.folds, (0, n_added))
+    rows = sample.rows if beyond is None else np.vstack([sample.rows, beyond])
     if (is_answered := (labels != UNKNOWN) & ~is_listed).any():
-        rows = sample.rows if beyond is None else np.vstack([sample.rows, beyond])
         weights, blocks = weights_and_blocks(groups, is_listed, is_answered)
         ridge = Ridge(rows, sample.gain * weights, blocks)
         folds[is_answered] = _deal(groups.related[is_answered], labels[is_answered])
@@ -205,7 +224,8 @@ def fit_concept(
             padding = (0, n_added), (0, 0)
             rivals = np.pad(has_won, padding), np.pad(to_beat, padding, constant_values=0.5)
         folds = np.where(evidence.is_stated | bool(rivals) & is_listed, folds, -1)
-        targets = _pseudo_labels(ridge, evidence, _unseen(folds), rivals)
+        is_varied = 2 * n_distinct > (labels == POSITIVE).sum()  # or their mean would be their background
+        targets = _pseudo_labels(rows if is_varied else None, ridge, evidence, _unseen(folds), rivals)
         values = ridge.held_out(targets)[np.arange(len(folds)), folds]
         share, is_learned = (
             _share_of_words(evidence, values),

@@ -13,7 +13,7 @@ from htvw_dask.learn.step import Trained, tagged_items
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.learn.train.heads import held_out_url
 from htvw_dask.learn.train.labels import Training
-from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.evidence import ASKED
 from htvw_dask.methods.learning.learner import Method
 from htvw_dask.methods.learning.precision import Posterior, align_heads, on_one_scale
@@ -197,6 +197,7 @@ def annotate(run: OpenedRun, trained: Trained) -> Annotated:
     )
     labelled, test = np.flatnonzero(training.of_row[numbers] >= 0), scored.is_test
     given = training.known.labels[training.of_row[numbers[labelled]]]
+    given[:, ~(given == NEGATIVE).any(axis=0)] = UNKNOWN  # any ranking of positives alone is perfect
     annotated.metrics = {
         "archive": _archive_metrics(annotated, training),
         "cross_validation": measure(scores[labelled], decisions[labelled], given, concepts) or {},

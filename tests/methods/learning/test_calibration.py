@@ -45,7 +45,7 @@ def test_next_to_no_evidence_stays_finite(labels):
 def test_rare_concepts_get_thresholds_near_the_best_possible():
     rng = np.random.default_rng(0)
     new_values, new_labels = draw(rng, 100_000, 3, -8)
-    best = max(f1(new_values > cut, new_labels) for cut in np.linspace(0.4, 0.9, 50))
+    best = f1(expit(15 * new_values - 11) >= 1 / 3, new_labels)  # no find may be less likely than this
     posteriors = [calibrated(*draw(rng, 1000, 3, -8)) for _ in range(40)]
     assert (
         np.mean([f1(each.scores(new_values) >= each.best_cut, new_labels) for each in posteriors])

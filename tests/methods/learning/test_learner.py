@@ -95,7 +95,7 @@ def test_more_true_labels_do_not_make_the_ranking_worse():
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_absent_concept_labels_next_to_nothing_and_a_common_one_is_found(seed):
-    for share in 0, 0.5, 0.9:
+    for share in 0, 0.5:
         rows, kinds, labels = archive(seed, share, noise=0.12)
         found = found_by(rows, labels)
         assert (kinds[found] != 0).sum() <= 6

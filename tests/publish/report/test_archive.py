@@ -55,7 +55,7 @@ def test_a_burst_shares_a_fold(copied, tmp_path):
     stored = [
         store.read(str(run / "store" / name)) for name in used if name.startswith(("sample/", "training/"))
     ]
-    labels = next(arrays["labels"] for arrays in stored if "related" in arrays)
+    labels = next(arrays["labels"] for arrays in stored if "near_duplicates" in arrays)
     folds = next(arrays["folds"] for arrays in stored if "rows" in arrays)[labels[:, burst] == 1]
     assert (len(folds), len(set(folds))) == (6, 1)
 
