@@ -30,7 +30,7 @@ def doubtful_labels(
     missing: Literal["negative", "unknown"],
     values_of: Callable[[Array], Array],
 ) -> list[Doubt]:
-    """List them, likeliest first, but for answers. `values_of` gives some rows' held-out log-odds."""
+    """List them, likeliest first, but for answers. `values_of` gives some rows' held-out values."""
     if not (concepts and (stated := np.flatnonzero(rows.where(lambda row: row.labelled))).size):
         return []
     labels, values, doubts = label_matrix(rows[stated], concepts, missing), values_of(stated), []

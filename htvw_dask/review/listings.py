@@ -81,7 +81,7 @@ def _doubtful(review: Session, query: Query) -> Array:
     rows, concepts = gallery.rows.with_labels(gallery.labels_after(review.answers))[numbers], list(outcomes)
 
     def values_of(some: Array) -> Array:
-        return np.column_stack([outcome.log_odds(numbers[some]) for outcome in outcomes.values()])
+        return np.column_stack([outcome.values[numbers[some]] for outcome in outcomes.values()])
 
     doubts = doubtful_labels(rows, concepts, gallery.run.settings.labels.missing, values_of)
     return numbers[

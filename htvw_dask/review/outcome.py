@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from htvw_dask.methods.arrays import POSITIVE, Array
 from htvw_dask.methods.learning.evidence import ASKED
@@ -56,12 +55,10 @@ class Outcome:
     #: Some values are guessed from shorter vectors, and will be worked out soon.
     is_estimate: bool = False
 
-    def log_odds(self, rows: Any = slice(None)) -> Array:
-        values = self.values[rows]
-        return self.posterior.log_odds(values) if self.posterior else np.full_like(values, -np.inf)
-
     def scores(self, rows: Any = slice(None)) -> Array:
-        return np.asarray(expit(self.log_odds(rows)))
+        return (
+            self.posterior.scores(self.values[rows]) if self.posterior else np.zeros_like(self.values[rows])
+        )
 
     def predicted_from(self, threshold: float) -> Array:
         return self.labels.is_open & (self.scores() >= threshold) & bool(self.posterior)

@@ -33,8 +33,8 @@ N_ROUNDS, REACH = 3, 1.2
 #: The least h, in standard deviations of the background.
 MIN_HEIGHT = 2.5
 N_FOLDS = 5
-#: The examples' plain mean starts the rounds if it sets them apart so many times as well as the first fit.
-MEAN_LEAD = 1.1
+#: The examples' plain mean may start the rounds if so many of them stand out from the background by it.
+MIN_CLEAR = 0.85
 #: So many leading components hold about this share of a pretrained model's variance.
 N_LEADING, USUAL_LEAD, MAX_GAIN = 20, 0.6, 3
 #: Between these shares of examples among the best labelled photos, the labels go from incomplete to complete.
@@ -145,7 +145,9 @@ def _by_mean(rows: Array, values: Array, examples: Array) -> Array:
     of_near, of_values = (
         ((v - v.mean(axis=0)) * examples).sum(axis=0) / (v.std(axis=0) + 1e-9) for v in (near, values)
     )
-    return np.where((counts > 2) & (of_near > MEAN_LEAD * of_values), near, values)
+    background, deviation = estimate_background(near)
+    n_clear = ((near > background + MIN_HEIGHT * deviation) & examples).sum(axis=0)
+    return np.where((counts > 2) & (n_clear >= MIN_CLEAR * counts) & (of_near > of_values), near, values)
 
 
 def _trust_in_guesses(values: Array, evidence: Evidence) -> Array:

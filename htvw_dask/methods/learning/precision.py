@@ -47,6 +47,8 @@ COMPLETENESS = {1.0: 0.91, 0.6: 0.03, 0.3: 0.03, 0.12: 0.03}
 MIN_FAIR_ROWS, FAIR_ERRORS, FAIR_RATIO = 100, 3, 1.3
 #: A find is clearly likelier right than wrong. Only with a fair sample may the best F1 take the cut lower.
 USUAL_CUT, LOWEST_CUT = 0.55, 1 / 3
+#: Beside a fair sample the prior counts for less.
+FAIR_PRIOR_POWER = 0.4
 #: What each of its first finds costs a curve, in log-likelihood, while a concept is not learned.
 UNLEARNED_PENALTY = 6
 #: A steeper sigmoid would round the best photos' scores to 1, and lose their order.
@@ -155,7 +157,9 @@ class Posterior:
         curves, self.method = Curves(values, labels, origins, method), method
         self.is_fair, self.checked = curves.is_fair, curves.n_answers
         counts, logs = curves.counts, log_prior(curves.features, network or fitted_network())
-        weights = softmax(logs.ravel() + curves.log_likelihood())
+        weights = softmax(
+            logs.ravel() * (FAIR_PRIOR_POWER if curves.is_fair else 1) + curves.log_likelihood()
+        )
         is_likely = weights > weights.max() * 1e-5
         self._weights, self._chances = (
             weights[is_likely] / weights[is_likely].sum(),

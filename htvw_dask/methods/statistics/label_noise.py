@@ -14,7 +14,9 @@ from htvw_dask.methods.arrays import Array
 
 #: The share of noisy labels that is expected at first, and how far its logarithm may be from that.
 USUAL_NOISE, NOISE_SPREAD = 0.02, 1.5
-SLOPE_SPREAD, OFFSET_SPREAD = 3.0, 1.0
+OFFSET_SPREAD = 3.0
+#: The expected α lies between these, at this share of what the typical photos of each class suggest.
+SLOPES, SEPARATION_TRUST = (2, 8), 0.25
 #: A class with fewer labels than this gives too little to go on.
 MIN_LABELS = 5
 
@@ -42,8 +44,12 @@ def chance_wrong(values: Array, classes: Array) -> Array:
         distances = (parameters - start) / spreads
         return distances @ distances / 2 - total.sum(), distances / spreads - np.concatenate(slopes)
 
-    start = np.concatenate([[2.0], np.log(softmax(usual)), usual])
-    spreads = np.repeat([SLOPE_SPREAD, OFFSET_SPREAD, NOISE_SPREAD], [1, n_classes, n_classes])
+    own = (values * given).sum(axis=1)
+    separation = np.median(own) / (
+        (1.48 * np.median(abs(own - np.median(own)))) ** 2 + 1e-9
+    )  # as in a linear discriminant
+    start = np.concatenate([[np.clip(SEPARATION_TRUST * separation, *SLOPES)], np.log(softmax(usual)), usual])
+    spreads = np.repeat([OFFSET_SPREAD, OFFSET_SPREAD, NOISE_SPREAD], [1, n_classes, n_classes])
     _, faithful, true, _ = explain(minimize(loss, start, jac=True, method="L-BFGS-B").x)
     return (1 - faithful) * (1 - (true * given).sum(axis=1)) * (counts >= MIN_LABELS)[classes]
 

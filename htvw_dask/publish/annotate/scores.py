@@ -177,10 +177,7 @@ def annotate(run: OpenedRun, trained: Trained) -> Annotated:
     for span in scores.spans():
         decisions[span] = decide(scores[span], thresholds, exclusive=settings.labels.exclusive)
     predicted = _predicted(scored, concepts, scores, decisions, exclusive=settings.labels.exclusive)
-    slopes, offsets = np.array([posterior.sigmoid for posterior in posteriors]).T
-    doubts = doubtful_labels(
-        scored, concepts, settings.labels.missing, lambda at: values[at] * slopes + offsets
-    )
+    doubts = doubtful_labels(scored, concepts, settings.labels.missing, values.__getitem__)
     annotated = Annotated(
         numbers,
         scored,
