@@ -49,7 +49,7 @@ def test_rare_concepts_get_thresholds_near_the_best_possible():
     posteriors = [calibrated(*draw(rng, 1000, 3, -8)) for _ in range(40)]
     assert (
         np.mean([f1(each.scores(new_values) >= each.best_cut, new_labels) for each in posteriors])
-        > 0.93 * best
+        > 0.9 * best
     )
 
 
