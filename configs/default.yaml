@@ -23,4 +23,3 @@ graph:
   dimensions: 100
 learner:
   eigenmap_weight: 0.1
-  hints: true

@@ -84,7 +84,7 @@ def _from_examples(rows: Array, known: Array, examples: Array) -> Array:
 
 def _are_absent(rows: Array, known: Array, best: Array) -> Array:
     """Mark the classes that have won only strangers, which resemble their examples far less than those do."""
-    values, is_listed = _from_examples(rows, known, known.any(axis=1)), known.any(axis=1, keepdims=True)
+    values, is_listed = _from_examples(rows, known, known.sum(axis=1) > 0), known.any(axis=1, keepdims=True)
     sides = (best[:, None] == np.arange(known.shape[1])) & ~is_listed, known > 0, is_listed & (known == 0)
     won, own, others = ((values * side).sum(axis=0) / np.maximum(side.sum(axis=0), 1) for side in sides)
     return np.asarray(won - others < MIN_RESEMBLANCE * (own - others))

@@ -37,6 +37,8 @@ N_FOLDS = 5
 MIN_CLEAR = 0.85
 #: So many leading components hold about this share of a pretrained model's variance.
 N_LEADING, USUAL_LEAD, MAX_GAIN = 20, 0.6, 3
+#: Between these numbers of labelled photos a few become many.
+FEW_LISTED = 70, 150
 #: Between these shares of examples among the best labelled photos, the labels go from incomplete to complete.
 COMPLETE = 0.4, 0.8
 #: What a good match adds to a value, where a concept rests on its words.
@@ -92,10 +94,18 @@ class Sample:
 
     @cached_property
     def gain(self) -> float:
-        """Regularise less where the variance is spread thin, if the sample is mostly unlabelled."""
+        """Scale the rows' weights, which is to regularise less.
+
+        A few labels need that where the variance is spread thin. Many need the opposite as far as the rows
+        have lost variance by being shortened, since what is left has been chosen to fit these very photos.
+        """
         variances = np.sort(np.einsum("ij,ij->j", self.rows, self.rows))
         spread = variances.sum() / max(variances[-N_LEADING:].sum(), 1e-9)
-        return float(np.clip((USUAL_LEAD * spread) ** 2, 1, MAX_GAIN) ** (1 - self.is_listed.mean()))
+        gains = (
+            np.clip((USUAL_LEAD * spread) ** 2, 1, MAX_GAIN),
+            np.clip(variances.sum() / len(self.rows), 0.7, 1) ** 3,
+        )
+        return float(np.interp(self.is_listed.sum(), FEW_LISTED, gains))
 
 
 def _deal(groups: Array, strata: Array) -> Array:
@@ -134,7 +144,7 @@ def _share_of_words(evidence: Evidence, values: Array) -> float:
 
 
 def _by_mean(rows: Array, values: Array, examples: Array) -> Array:
-    """Give each run's products with its examples' mean where these set them apart better than the `values` do.
+    """Give each run's products with its examples' mean if these set them apart better than `values` do.
 
     A fit takes a common concept's photos for negatives, and so learns only what is odd in the examples.
     """
