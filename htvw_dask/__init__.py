@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from htvw_dask.errors import HtvwError, InputError
 
 if TYPE_CHECKING:
+    from htvw_dask.api.counting import count
     from htvw_dask.api.estimators.classifier import ConceptClassifier
     from htvw_dask.api.estimators.eigenmaps import GraphEigenmaps
     from htvw_dask.api.estimators.visual_words import VisualWords
@@ -31,6 +32,7 @@ __all__ = [
     "Result",
     "VisualWords",
     "__version__",
+    "count",
     "evaluate",
     "export",
     "load_model",
@@ -46,6 +48,7 @@ _MODULES = {
     "GraphEigenmaps": "api.estimators.eigenmaps",
     "VisualWords": "api.estimators.visual_words",
     "Result": "publish.result",
+    "count": "api.counting",
     "evaluate": "api.evaluation",
     "predict": "api.prediction",
     "open_run": "api.reviewing",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from htvw_dask.api.summaries import print_evaluation, print_json, print_matches, summarise
+from htvw_dask.api.summaries import print_counts, print_evaluation, print_json, print_matches, summarise
 from htvw_dask.errors import HtvwError, InputError
 from htvw_dask.redaction import redact
 
@@ -193,7 +193,7 @@ def review(
     address: Annotated[str, typer.Option(metavar="URL", help="By which a proxy lets you reach it.")] = "",
 ) -> None:
     """Check and correct a run's labels in a local web page, or teach it concepts from nothing."""
-    from htvw_dask.api.reviewing import open_run
+    from htvw_dask.api.reviewing import Review, open_run
     from htvw_dask.review.server import serve
 
     def announce(url: str) -> None:
@@ -201,11 +201,30 @@ def review(
             f"{url}\nEvery answer is kept at once. Ctrl-C stops the page, and saves the results.", flush=True
         )
 
-    if advice := (opened := open_run(run)).gallery.advice_if_moved():
+    if not isinstance(opened := open_run(run), Review):
+        raise InputError(
+            f"{run} holds predictions, which `open_run` measures in Python; "
+            "to review their photos, make a run of them: htvw run PHOTOS --out NEW --from RUN"
+        )
+    if advice := opened.gallery.advice_if_moved():
         print(f"notice: {advice}", file=sys.stderr)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, signal.default_int_handler)  # a closed terminal ends it as Ctrl-C does
     serve(opened, port, announce, open_browser=not no_browser, address=address)
+
+
+@app.command()
+def count(
+    run: Run,
+    by: Annotated[
+        str | None, typer.Option(metavar="folder|month|COLUMN", help="Count each group on its own.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say how many photos show each concept, with 95% ranges for those that were measured in a review."""
+    from htvw_dask.api import counting
+
+    print_counts(counting.count(run, by), as_json=as_json)
 
 
 @app.command()

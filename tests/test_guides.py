@@ -1,4 +1,4 @@
-"""The commands of the three guides, from start to end, as a user would type them."""
+"""The commands of the guides, from start to end, as a user would type them."""
 
 import re
 import shutil
@@ -15,6 +15,7 @@ GUIDES = Path(__file__).parents[1] / "docs/guides"
 LEAVES = {
     "photo-manager": ["sorted/*/*.jpg", "copies/*/*.jpg", "photos/*/*.jpg.xmp"],
     "research": ["results.parquet", "vectors.parquet"],
+    "counting": ["counts.csv"],
     "pipeline": ["annotated/labels.csv"],
 }
 
@@ -28,6 +29,13 @@ def folder(tmp_path_factory):
         place = f"photos/{row['labels'].split(';')[0] or 'unlabelled'}" if number > 3 else "new-photos"
         (home / place).mkdir(parents=True, exist_ok=True)
         shutil.copy(table.parent / row["path"], home / place)
+    rows = []
+    for number, row in enumerate(small.read_rows(table)):
+        site, is_deer = ("north", "south")[number % 2], "lake" in row["labels"]
+        path = f"{site}/{'deer' * is_deer}{number}.jpg"
+        small.plant(home / "survey" / path, (table.parent / row["path"]).read_bytes())
+        rows.append({"path": path, "labels": "deer" * (is_deer and number < 16), "site": site})
+    small.write_rows(home / "survey/photos.csv", rows)
     return home
 
 

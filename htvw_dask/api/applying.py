@@ -27,6 +27,7 @@ from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, Runner
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.storage.claim import reading
+from htvw_dask.sources.images.exif import exif_of
 from htvw_dask.sources.images.photos import read_photo, stamp
 from htvw_dask.sources.rows import Row, named_few
 from htvw_dask.sources.vectors.vector_files import VectorFile
@@ -40,15 +41,17 @@ Sources = str | os.PathLike[str] | Sequence[str] | Mapping[str, str | os.PathLik
 class Predicted(NamedTuple):
     result: Verdict | str  # or the reason why there is none
     stamp: str  # of the file before it was read, or ""
+    exif: str
 
 
-def _read(photos: Sequence[PhotoFile], stamps: dict[str, str]) -> Iterator[bytes | str]:
+def _read(photos: Sequence[PhotoFile], facts: dict[str, tuple[str, str]]) -> Iterator[bytes | str]:
     for photo in photos:
         try:
             if photo.reason:
                 raise PhotoError(photo.reason)
-            stamps[photo.location] = stamp(photo.location)
-            yield read_photo(photo.location)
+            facts[photo.location] = (then := stamp(photo.location)), ""
+            facts[photo.location] = then, exif_of(data := read_photo(photo.location))
+            yield data
         except PhotoError as error:
             yield str(error)
 
@@ -60,9 +63,9 @@ def _score(
     precision: float | None,
 ) -> list[Predicted]:
     """`user_vectors` holds these photos' vectors and their faults, by feature."""
-    stamps: dict[str, str] = {}
+    facts: dict[str, tuple[str, str]] = {}
     encoded: list[dict[str, Array] | str] = (
-        model.encode(_read(photos, stamps)) if reads_photos(model.settings) else [{} for _ in photos]
+        model.encode(_read(photos, facts)) if reads_photos(model.settings) else [{} for _ in photos]
     )
     for name, (rows, faults) in user_vectors.items():
         for number, vectors in enumerate(encoded):
@@ -70,7 +73,9 @@ def _score(
                 added = vectors | {name: from_half(rows[number])}
                 encoded[number] = reason_for(name, faults[number]) if faults[number] else added
     results = model.judge(encoded, [photo.extra[0] for photo in photos], precision)
-    return [Predicted(r, stamps.get(photo.location, "")) for r, photo in zip(results, photos, strict=True)]
+    return [
+        Predicted(r, *facts.get(photo.location, ("", ""))) for r, photo in zip(results, photos, strict=True)
+    ]
 
 
 def _predict(
@@ -168,6 +173,6 @@ def apply_model(
     results = [done[place] for place in np.argsort(order).tolist()]
     for name, recipe in settings.features_of(UserVectors).items():
         codes = {reason_for(name, fault): fault for fault in range(len(FAULTS))}
-        faults = np.array([codes.get(result, 0) if isinstance(result, str) else 0 for result, _ in results])
+        faults = np.array([codes.get(result, 0) if isinstance(result, str) else 0 for result, *_ in results])
         recipe.refuse_faults(name, sources[name], rows, faults)
     return results

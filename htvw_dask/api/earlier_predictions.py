@@ -48,7 +48,7 @@ class Kept(NamedTuple):
         if isinstance(verdict := predicted.result, str) or not (n := len(self.concepts) - len(verdict[0])):
             return predicted
         scores, decided = np.append(verdict[0], [np.nan] * n), np.append(verdict[1], [False] * n)
-        return Predicted(Verdict(scores, decided), predicted.stamp)
+        return predicted._replace(result=Verdict(scores, decided))
 
 
 class EarlierPredictions:
@@ -106,9 +106,9 @@ class EarlierPredictions:
             if row.path in places:
                 names = set(map(now.get, labels[row.path]))
                 verdict = Verdict(columns[places[row.path]], np.array([name in names for name in concepts]))
-                results[row.location] = Predicted(verdict, then)
+                results[row.location] = Predicted(verdict, then, row.exif)
             elif not skipped[row.path].startswith(PASSING):
-                results[row.location] = Predicted(skipped[row.path], then)
+                results[row.location] = Predicted(skipped[row.path], then, row.exif)
         return Kept(concepts, results, {row.location: model for row, _, model in kept if row.path in places})
 
     def are_of_other_model(self, key: str, kept: Kept) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -29,19 +30,20 @@ from htvw_dask.sources.rows import Row
 
 
 def _reasons(results: Sequence[Predicted]) -> list[str]:
-    return [result if isinstance(result, str) else "" for result, _ in results]
+    return [result if isinstance(result, str) else "" for result, *_ in results]
 
 
 def _tables(
     rows: Sequence[Row], results: Sequence[Predicted], concepts: list[str], keys: Sequence[str]
 ) -> dict[str, Iterable[bytes]]:
     pairs, names = zip(rows, results, strict=True), np.array(concepts, object)
-    scored = [(row.path, *result) for row, (result, _) in pairs if not isinstance(result, str)]
+    scored = [(row.path, *result) for row, (result, *_) in pairs if not isinstance(result, str)]
     scores = np.reshape([row_scores for _, row_scores, _ in scored], (-1, len(concepts)))
+    described = (replace(row, exif=each.exif) for row, each in zip(rows, results, strict=True))
     annotations = ((path, list(names[decided]), "predicted") for path, _, decided in scored)
     return result_tables(rows, _reasons(results), concepts, scores, annotations) | {
         LABELS: labels_table(predicted_labels(scored, concepts)),
-        SEEN: seen_table(rows, (stamp for _, stamp in results), keys),
+        SEEN: seen_table(described, (each.stamp for each in results), keys),
     }
 
 

@@ -1,7 +1,7 @@
 """`open_run` and `review`: correct a run by answering questions."""
 
 import os
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,11 @@ from htvw_dask.api.updating import ensure_index
 from htvw_dask.errors import InputError
 from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
 from htvw_dask.publish.exports.labels import labels_of
-from htvw_dask.review.outcome import Outcome
+from htvw_dask.publish.exports.places import SEEN
+from htvw_dask.review.predictions import PredictionsReview
 from htvw_dask.review.session import Session
 from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.outputs import OutputFolder
 
 
 class Review(Session):
@@ -37,7 +39,7 @@ class Review(Session):
 
     def found(self, concept: str) -> list[str]:
         """Return the paths of a concept's finds, best first: those answered Yes, then the predicted ones."""
-        rows = self._exact(concept).found_rows()
+        rows = self.exact_outcome(concept).found_rows()
         return list(self.gallery.rows[rows].paths())
 
     @property
@@ -45,7 +47,7 @@ class Review(Session):
         """Each concept's probability, by path, after all answers so far. A concept without examples has 0."""
         self.sync()
         rows, concepts = np.flatnonzero(self.gallery.is_scored), self.concepts
-        columns = np.reshape([self._exact(name).scores(rows) for name in concepts], (-1, len(rows)))
+        columns = np.reshape([self.exact_outcome(name).scores(rows) for name in concepts], (-1, len(rows)))
         return scores_frame(self.gallery.rows[rows].paths(), concepts, columns.T)
 
     @property
@@ -55,7 +57,7 @@ class Review(Session):
         numbers, answered = np.flatnonzero(gallery.is_scored), gallery.labels_after(self.answers)
         rows = gallery.rows.with_labels(answered)[numbers]
         predicted = np.reshape(
-            [self._exact(name).predicted[numbers] for name in concepts], (-1, len(numbers))
+            [self.exact_outcome(name).predicted[numbers] for name in concepts], (-1, len(numbers))
         )
         return labels_frame(labels_of(rows, concepts, scores, predicted.T))
 
@@ -65,24 +67,20 @@ class Review(Session):
         return skipped_frame((path, why) for path, why in zip(rows.paths(), reasons, strict=True) if why)
 
     def precision_range(self, concept: str) -> tuple[float, float]:
-        """Return a 90% range for the share of `found` that is right."""
-        outcome = self._exact(concept)
-        return outcome.estimate(outcome.predicted)[1:3]
-
-    def _exact(self, concept: str) -> Outcome:
-        self.sync()
-        while (outcome := self.outcome(concept)).is_estimate:
-            self.refine(concept)
-        return outcome
+        """Return a range for the share of `found` that is right: of 95% once it is measured, else of 90%."""
+        self.exact_outcome(concept)
+        standing = self.standing(self.spelled(concept))
+        assert standing
+        return standing.low, standing.high
 
 
-def open_run(run: str | os.PathLike[str]) -> Review:
+def open_run(run: str | os.PathLike[str]) -> Any:
     """Open a run folder to answer questions, as the page of `htvw review` does. It starts no Dask.
 
     Parameters
     ----------
     run : path or URL
-        A folder that `run` or `htvw index` wrote.
+        A folder that `run` or `htvw index` wrote. One of `predict` can only be measured.
 
     Returns
     -------
@@ -93,6 +91,10 @@ def open_run(run: str | os.PathLike[str]) -> Review:
             Get the photos most worth an answer; say True, False, or None to take it back.
         found(concept), precision_range(concept)
             The Yes answers and then the predicted photos, and a 90% range for the precision of the finds.
+        sample(concept, count), measure(concept), answers_needed(concept, width), restart_sample(concept)
+            Draw photos at random to answer; get the count, precision and recall with 95% ranges.
+        guarantee(concept, precision=None, recall=None)
+            A threshold that the sample supports, or how many more answers it needs.
         concepts, add_concept(name, description=None), rename_concept(concept, name), remove_concept(concept)
         merge_concepts(concept, into), describe_concept(concept, description)
         set_threshold(concept, threshold)
@@ -110,5 +112,7 @@ def open_run(run: str | os.PathLike[str]) -> Review:
     ...     "favourite" in run.save().concepts
     True
     """
-    ensure_index(run := files.absolute(run))
+    if files.exists(files.join(run := files.absolute(run), SEEN)) and not OutputFolder(run).is_run_folder():
+        return PredictionsReview(run)
+    ensure_index(run)
     return Review(run)

@@ -13,6 +13,8 @@ from htvw_dask.redaction import redact, redact_all
 from htvw_dask.sources.rows import named_few
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from htvw_dask.publish.result import Result
 
 _MEASURES = {"map": "mAP", "miap": "MiAP", "gmiap": "GMiAP", "f_ex": "F-ex", "accuracy": "accuracy"}
@@ -29,10 +31,12 @@ def _print_finds(per_concept: Mapping[str, Any]) -> None:
     width, advised = max(map(len, names)), defaultdict(list)
     for name in names:
         entry = per_concept[name]
-        basis = (
-            "at a guess" if entry["guess"] else f"({entry['checked']:,} checked)" if entry["checked"] else ""
-        )
+        checked = f"({entry['checked']:,} checked)" if entry["checked"] else ""
+        basis = "(measured)" if entry.get("measured") else "at a guess" if entry["guess"] else checked
         right = f", {in_percent(*entry['precision_range'])} of them right {basis}" if entry["found"] else ""
+        if entry.get("measured"):
+            right += f"; {in_percent(*entry['recall_range'])} of all that show it"
+            right += "; out of date, since photos were added" * bool(entry["n_out_of_date"])
         print(f"  {name:<{width}}  {entry['found']:>6,} found{right}".rstrip())
     if len(per_concept) > len(names):
         print(f"  and {len(per_concept) - len(names)} more concepts, in metrics.json")
@@ -42,9 +46,7 @@ def _print_finds(per_concept: Mapping[str, Any]) -> None:
         print(f"{named_few(advised[text])}: {text}")
     ranges = [(entry["guess"], *entry["precision_range"]) for entry in per_concept.values() if entry["found"]]
     if any(is_guess or high - low > _WIDE for is_guess, low, high in ranges):
-        print(
-            "to measure a guess or narrow a range, answer for about 20 of a concept's photos in `htvw review`"
-        )
+        print("to improve a concept, and to measure what it missed, answer for its photos in `htvw review`")
 
 
 def _suggest_a_model(result: "Result") -> None:
@@ -106,6 +108,22 @@ def print_matches(matches: Sequence[tuple[str, float]], *, as_json: bool, **fiel
         return
     for path, value in matches:
         print(f"{value:.3f}\t{path}")
+
+
+def print_counts(counts: "pd.DataFrame", *, as_json: bool) -> None:
+    if as_json:
+        print_json({"counts": counts.astype(object).where(counts.notna(), None).to_dict("records")})
+        return
+    shown = counts.drop(columns=["measured", "out_of_date"]).replace("", "(unknown)")
+    print(redact(shown.to_string(index=False, na_rep="-", float_format="{:.0f}".format)))
+    print("The true count lies between low and high, with 95% confidence. It includes the given labels.")
+    notes = {
+        "not measured, so only their labels are counted": ~counts.measured,
+        "out of date, since photos were added": counts.out_of_date,
+    }
+    for note, marks in notes.items():
+        if names := list(counts.concept[marks].unique()):
+            print(f"{note}: {named_few(names)}; see Measure in `htvw review`")
 
 
 def print_evaluation(metrics: Mapping[str, Any]) -> None:

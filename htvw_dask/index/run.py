@@ -1,6 +1,5 @@
 """An opened run folder: its settings, its store and its index."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -14,6 +13,7 @@ from htvw_dask.runtime.execution.tasks import Runner
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.upgrade import current_settings
+from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.table import PhotoTable
 
 
@@ -21,11 +21,9 @@ from htvw_dask.sources.table import PhotoTable
 class OpenedRun:
     cache: Cache
     settings: Settings
-    #: Of the answers that lie over the index's rows.
-    answers_key: str = ""
-    #: With answers: the rows without them, and what the collection's concepts are called now, if anything.
+    #: Those that lie over the index's rows, and the rows without them.
+    answers: Answers = field(default_factory=Answers)
     unanswered_rows: PhotoTable | None = None
-    name_now: Callable[[str], str | None] = str
     #: Set by the index step, or by `from_store`.
     index: Index = field(init=False, repr=False)
 

@@ -88,7 +88,7 @@ def _catalog(
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
         digests, keys = listed.by_row()
-        listed = Catalog.of(rows, digests, reasons, keys)
+        listed = Catalog.of(listed.rows, digests, reasons, keys)
     return replace(listed, pixels=pixels.existing()), matched, networks
 
 
@@ -163,7 +163,8 @@ def index(
             run.start_afresh()
             listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier)
         if relabel:
-            listed.rows = rows = relabel(listed.by_row())
+            listed.rows = relabel(listed.by_row()).with_column("exif", listed.rows.arrow["exif"])
+        rows = listed.rows
         run.cache.keep_origin()
         run.cache.put(run.cache.started, {})
     vectors, extracted = _describe(run, listed, networks)

@@ -1,10 +1,14 @@
-"""Read an index of format 2, whose table was packed into NumPy arrays and whose matrices had no ids."""
+"""Read an older index.
+
+In format 2 the table was packed into NumPy arrays, and matrices had no ids. In 3 it may lack columns.
+"""
 
 import json
 import zlib
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from htvw_dask.index.photos import Index, Items
 from htvw_dask.methods.arrays import Array
@@ -14,6 +18,7 @@ from htvw_dask.runtime.storage.ids import ids_of
 from htvw_dask.runtime.storage.matrix import Matrix
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.table import PhotoTable, tag_column
+from htvw_dask.sources.text_columns import TEXT, as_array, as_table
 
 _LABEL_FIELDS = "positives negatives unknowns listed split judged asked checked incomplete".split()  # noqa: SIM905
 
@@ -52,11 +57,21 @@ def _with_ids(cache: Cache, old: store.Meta, ids: Array) -> Matrix:
     return matrix
 
 
+def _with_all_columns(stored: Array) -> Array:
+    table, schema = as_table(stored), PhotoTable.of([]).arrow.schema
+    if table.num_columns == len(schema):
+        return stored
+    for field in list(schema)[table.num_columns :]:
+        empty = pa.repeat(pa.scalar(b"", TEXT), len(table))
+        table = table.append_column(field, empty if field.type == TEXT else empty.dictionary_encode())
+    return as_array(table)
+
+
 def current_index(
     cache: Cache, arrays: dict[str, Array], meta: store.Meta
 ) -> tuple[dict[str, Array], store.Meta]:
     if "texts" not in arrays:
-        return arrays, meta
+        return arrays | {"rows": _with_all_columns(arrays["rows"])}, meta
     digests = arrays["digests"].view(f"S{arrays['digests'].shape[1]}")[:, 0]
     items = Items(
         digests,

@@ -37,11 +37,7 @@ def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
     finder, result = RowFinder(run.index), copy(run)
     rows = run.index.rows.with_labels(finder.answered(answers, exclusive=run.settings.labels.exclusive))
     result.index, result.settings = replace(run.index, rows=rows), over_settings(answers, run.settings)
-    result.answers_key, result.unanswered_rows, result.name_now = (
-        answers.key,
-        run.index.rows,
-        answers.name_now,
-    )
+    result.answers, result.unanswered_rows = answers, run.index.rows
 
     for name in result.settings.descriptions:
         require_words(run.settings, f"the concept {name!r} from a review's search")

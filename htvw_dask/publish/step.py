@@ -34,7 +34,7 @@ _PACKAGES = "htvw", "dask", "dask-ml", "numba", "numpy", "pillow", "scikit-learn
 def _made_from(run: OpenedRun) -> str:
     """Name all that decides the results."""
     index: store.Meta = latest(run.folder, "index") | {"notices": []}
-    return store.fingerprint(index, run.answers_key, list(map(version, _PACKAGES)))
+    return store.fingerprint(index, run.answers.key, list(map(version, _PACKAGES)))
 
 
 def _search_record(run: OpenedRun) -> str:
@@ -67,7 +67,7 @@ def _describe(run: OpenedRun, learned: Mapping[str, Any]) -> dict[str, Any]:
         "search": _search_record(run),
         "made_from": _made_from(run),
         "collection": redact(index.collection),
-        "answers": run.answers_key,
+        "answers": run.answers.key,
         "seconds": run.journal.seconds(),
         "store": sorted(run.cache.used),
     }
@@ -160,7 +160,7 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
     """Where reviews have taken away all that there was to learn, the last results give way to empty ones."""
     examples = run.index.rows.where(lambda row: row.positives)[run.index.usable_rows()]
     has_results = files.exists(files.join(run.folder, "run.json"))
-    if examples.any() or run.settings.descriptions or not (run.answers_key and has_results):
+    if examples.any() or run.settings.descriptions or not (run.answers.key and has_results):
         return publish(run, learn(run), claim)
     run.journal.notice("no concept with an example is left, so no photo has a label")
     with run.journal.stage("annotate"):

@@ -13,11 +13,13 @@ from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.similarity import Similarity
+from htvw_dask.learn.measuring.population import UnitIds
 from htvw_dask.methods.arrays import Array
 from htvw_dask.review.clusters import ShortVectors
 from htvw_dask.review.text_search import Matcher
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.details import Details
 from htvw_dask.sources.labels import concepts_of
 from htvw_dask.sources.losses import if_moved
 from htvw_dask.sources.rows import Row, fold
@@ -36,6 +38,7 @@ class Gallery(RowFinder):
         super().__init__(run.index)
         self.run, self.rows, self.items = run, run.index.rows, run.index.items.of_row
         self.is_scored = (self.items >= 0) & ~self.rows.is_gone
+        self.scored = np.flatnonzero(self.is_scored)
         self.is_skipped = (self.items < 0) & ~self.rows.is_gone
         self.is_test = self.rows.is_test
         self.is_usable = (self.items >= 0) & ~self.is_test
@@ -44,8 +47,8 @@ class Gallery(RowFinder):
         #: One row of each item that may be learned from, by rising item, which is a random order.
         usable = np.flatnonzero(self.is_usable)
         self.distinct = usable[np.unique(self.items[usable], return_index=True)[1]]
-        stated = concepts_of(self.rows[~self.is_test])
-        self.given_concepts = list({fold(n): n for n in (*run.settings.descriptions, *stated)}.values())
+        named = *run.settings.descriptions, *self._stated_concepts
+        self.given_concepts = list({fold(name): name for name in named}.values())
         self._advice = 0.0, ""
         #: Each page of a listing asks again.
         self.similarity_to = lru_cache(maxsize=2)(self._similarity_to)
@@ -70,6 +73,15 @@ class Gallery(RowFinder):
             advice = f"The photos of {self.index.collection} are not there. {if_moved(self.run.folder)}"
             self._advice = time.monotonic() + PROBE_EVERY, advice if has_moved else ""
         return self._advice[1]
+
+    @cached_property
+    def unit_ids(self) -> UnitIds:
+        return UnitIds.of(self.run.folder, self.index)
+
+    @cached_property
+    def details(self) -> Details:
+        """Of the scored rows."""
+        return Details(self.rows[self.scored])
 
     @cached_property
     def short_vectors(self) -> ShortVectors:

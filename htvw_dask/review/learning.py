@@ -6,11 +6,15 @@ through the job's whole learner instead, which takes seconds.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from htvw_dask.learn.answered import with_answers
+from htvw_dask.learn.measuring.population import Stated
+from htvw_dask.learn.measuring.survey import Survey
 from htvw_dask.learn.step import learn
 from htvw_dask.learn.train.labels import Known, origins_of, trainable
 from htvw_dask.learn.train.prompts import described_among
@@ -33,13 +37,21 @@ from htvw_dask.sources.rows import Row, fold
 MAX_KEPT_ROWS = 2 * 10**7
 
 
+class _Key(NamedTuple):
+    """Stands for all that a concept's outcome depends on."""
+
+    model: str
+    labels: tuple[int, ...]
+
+
 class _LabelState:
     """The labels of the rows that can be learned from, after some answers."""
 
     def __init__(self, gallery: Gallery, answers: Answers) -> None:
         self.answers, self._gallery = answers, gallery
         self.settings = over_settings(answers, gallery.run.settings)
-        said = {n: row for n, row in gallery.labels_after(answers).items() if gallery.is_usable[n]}
+        self._all = gallery.labels_after(answers)
+        said = {n: row for n, row in self._all.items() if gallery.is_usable[n]}
         self.numbers, self._rows = np.array(list(said), int), list(said.values())
         self.concepts: list[str] = []
         if self.settings.descriptions or any(row.positives for row in self._rows):
@@ -58,11 +70,20 @@ class _LabelState:
         return Counter(key for row in self._rows for key in map(fold, row.positives) if key not in row.judged)
 
     def key(self, concept: str) -> str:
-        """Name all that the outcome of a concept which is learned alone depends on."""
+        """Name all that the model of a concept which is learned alone depends on."""
         known = self.known.labels[:, column := self.concepts.index(concept)] != UNKNOWN
         wishes = [wish for name, wish in self.settings.concepts.items() if fold(name) == fold(concept)]
         said = self.known.items[known], self.known.labels[known, column], self.known.origins[known, column]
-        return store.fingerprint(*said, wishes, self.n_answers[fold(concept)], self.bare_copies)
+        return store.fingerprint(*said, wishes, self.bare_copies)
+
+    def stated(self, concept: str) -> Stated:
+        """Of the scored rows."""
+        gallery, numbers = self._gallery, list(self._all)
+        said = Stated.of(self._all.values(), concept, self.settings.labels)
+        whole = Stated(np.full(len(gallery.rows), UNKNOWN, np.int8), *np.zeros((2, len(gallery.rows)), bool))
+        for array, part in zip(whole, said, strict=True):
+            array[numbers] = part
+        return Stated(*(array[gallery.scored] for array in whole))
 
     @cached_property
     def bare_copies(self) -> Array:
@@ -83,6 +104,9 @@ class _LabelState:
             confirmed[self.numbers] = is_free & np.isin(gallery.items[self.numbers], self.known.items[is_yes])
         else:
             known[self.numbers] = label_matrix(self._rows, [concept], "unknown")[:, 0]
+        for number, row in zip(self.numbers, self._rows, strict=True):
+            if key in row.sampled:
+                known[number] = confirmed[number] = key in map(fold, row.positives)
         judged[self.numbers] = [key in row.judged for row in self._rows]
         is_open, is_shown = gallery.is_scored.copy(), gallery.is_scored
         is_open[self.numbers] = open_labels(self._rows, [concept])[:, 0]
@@ -99,9 +123,9 @@ class Learning:
         self.gallery, self._sample = gallery, SampleOfRun(gallery.run)
         self._learns_alone = not (self._sample.is_cross_validated or gallery.run.settings.labels.exclusive)
         self._said: _LabelState | None = None
-        self._standings: dict[str, tuple[str, Standing, Array]] = {}
+        self._standings: dict[str, tuple[_Key, Standing, Array]] = {}
         #: The most recently used come last. Each has the work that would make it exact.
-        self._outcomes: dict[str, tuple[str, Outcome, Iterator[Outcome | None]]] = {}
+        self._outcomes: dict[str, tuple[_Key, Outcome, Iterator[Outcome | None]]] = {}
 
     @cached_property
     def _quick(self) -> QuickLearner:
@@ -112,9 +136,15 @@ class Learning:
             self._said = _LabelState(self.gallery, answers)
         return self._said
 
-    def _key(self, answers: Answers, concept: str) -> str:
-        said = self._after(answers)
-        return said.key(concept) if self._learns_alone and concept in said.concepts else answers.key
+    def _key(self, answers: Answers, concept: str) -> _Key:
+        said, taught = self._after(answers), answers.concepts.get(fold(concept))
+        if not (self._learns_alone and concept in said.concepts):
+            return _Key(answers.key, ())
+        replies = [(at, answer.value) for at, answer in taught.photos.items()] if taught else []
+        return _Key(
+            said.key(concept),
+            (hash(tuple(replies)), said.n_answers[fold(concept)], answers.sample(concept).n_seen),
+        )
 
     def _learn_alone(self, said: _LabelState, concept: str, labels: Labels) -> Iterator[Outcome | None]:
         items, calibrating, bare = self.gallery.items, self._sample.calibration_items, said.bare_copies
@@ -148,24 +178,41 @@ class Learning:
         else:
             job, column = said.annotated, said.annotated.concepts.index(concept)
             values[job.numbers], predicted[job.numbers] = job.values[:, column], job.predicted[:, column]
+            predicted[job.numbers] |= job.decisions[:, column] & ~labels.is_open[job.numbers]
             yield Outcome(labels, values, job.posteriors[column], float(job.thresholds[column]), predicted)
 
-    def _keep(self, concept: str, key: str, outcome: Outcome, work: Iterator[Outcome | None]) -> None:
-        self._outcomes.pop(concept, None)
-        self._outcomes[concept], self._standings[concept] = (
-            (key, outcome, work),
-            (key, outcome.standing(), np.flatnonzero(outcome.predicted)),
+    def _survey(self, answers: Answers, concept: str, outcome: Outcome) -> Survey:
+        population = outcome.population(self._after(answers).stated(concept), self.gallery.scored)
+        return Survey(population, self.gallery.unit_ids, answers.sample(concept))
+
+    def _keep(self, answers: Answers, concept: str, outcome: Outcome, work: Iterator[Outcome | None]) -> None:
+        """The `work` may have begun before the last answers of a sample, which change only the labels."""
+        key, outcome = (
+            self._key(answers, concept),
+            replace(outcome, labels=self._after(answers).labels(concept)),
         )
+        measurement = (
+            self._survey(answers, concept, outcome).measurement if answers.sample(concept).n_seen else None
+        )
+        standing = outcome.standing(measurement if measurement and measurement.measured else None)
+        self._outcomes.pop(concept, None)
+        self._outcomes[concept] = key, outcome, work
+        self._standings[concept] = key, standing, np.flatnonzero(outcome.predicted)
         while len(self._outcomes) > max(MAX_KEPT_ROWS // len(outcome.values), 2):
             del self._outcomes[next(iter(self._outcomes))]
 
     def outcome(self, answers: Answers, concept: str) -> Outcome:
-        """Return a concept's outcome, after learning it again if its labels have changed."""
-        key, said = self._key(answers, concept), self._after(answers)
-        if concept not in self._outcomes or self._outcomes[concept][0] != key:
-            work = self._learn(said, concept)
-            self._keep(concept, key, next(filter(None, work)), work)
+        """Return a concept's outcome, after learning it again if what teaches it has changed."""
+        key, kept = self._key(answers, concept), self._outcomes.get(concept)
+        if not kept or kept[0].model != key.model:
+            work = self._learn(self._after(answers), concept)
+            self._keep(answers, concept, next(filter(None, work)), work)
+        elif kept[0] != key:
+            self._keep(answers, concept, *kept[1:])
         return self._outcomes[concept][1]
+
+    def survey(self, answers: Answers, concept: str) -> Survey:
+        return self._survey(answers, concept, self.outcome(answers, concept))
 
     def expect(self, answers: Answers, rows: Sequence[int]) -> None:
         """Prepare to learn from answers for these rows."""
@@ -187,8 +234,8 @@ class Learning:
     def refine(self, answers: Answers, concept: str) -> None:
         """Do a small part of the work that turns an estimated outcome into the exact one."""
         if self.outcome(answers, concept).is_estimate:
-            key, _, work = kept = self._outcomes.pop(concept)  # work that fails is begun anew
+            _, _, work = kept = self._outcomes.pop(concept)  # work that fails is begun anew
             if better := next(work):
-                self._keep(concept, key, better, work)
+                self._keep(answers, concept, better, work)
             else:
                 self._outcomes[concept] = kept

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from htvw_dask.learn.doubts import doubtful_labels
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.prompts import count_good_matches
+from htvw_dask.review.gallery import Gallery
 from htvw_dask.review.session import Session
 
 MAX_NEAR = 20
@@ -17,9 +18,14 @@ MAX_NEAR = 20
 class Query(BaseModel):
     view: Literal["all", "group", "like", "search", "nothing", "finds", "doubtful", "crossing", "near"]
     concept: str = ""
-    source: Literal["", "given", "answered", "predicted", "refused"] = ""
+    source: Literal["", "given", "answered", "predicted", "refused", "unjudged"] = ""
     order: Literal["", "reversed"] = ""
     folder: str = ""
+    #: The first and the last day, as 2024-05-31.
+    since: str = ""
+    until: str = ""
+    column: str = ""
+    value: str = ""
     group: int = 0
     like: list[str] = []
     text: str = ""
@@ -63,6 +69,8 @@ def _nothing(review: Session, _: Query) -> Array:
 
 
 def _finds(review: Session, query: Query) -> Array:
+    if query.source == "unjudged":
+        return review.gallery.scored[review.survey(query.concept).unjudged]
     outcome = review.outcome(query.concept)
     positive = outcome.labels.known == POSITIVE
     sources = {
@@ -121,8 +129,20 @@ def _divider(review: Session, query: Query, rows: Array) -> int | None:
     return int(review.outcome(query.concept).predicted[rows].sum()) if query.view == "near" else None
 
 
+def _with_details(gallery: Gallery, query: Query) -> Array:
+    wanted = gallery.is_scored.copy()
+    if query.since or query.until:
+        wanted[gallery.scored] &= gallery.details.days.between(query.since or "0", query.until or "9")
+    if query.column and query.value:
+        names, of_row = gallery.details.grouped(query.column)
+        wanted[gallery.scored] &= np.array([name == query.value for name in names])[of_row]
+    return wanted
+
+
 def listed(review: Session, query: Query) -> Listing:
     rows = _VIEWS[query.view](review, query)
     if query.folder.strip("/ "):
         rows = rows[review.gallery.in_folder(query.folder.strip())[rows]]
+    if query.since or query.until or query.value:
+        rows = rows[_with_details(review.gallery, query)[rows]]
     return Listing(rows[::-1] if query.order else rows, _divider(review, query, rows))

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from htvw_dask.learn.measuring.population import Population, Stated
+from htvw_dask.learn.measuring.survey import Measurement
 from htvw_dask.methods.arrays import POSITIVE, Array
 from htvw_dask.methods.learning.evidence import ASKED
 from htvw_dask.methods.learning.precision import Estimate, Posterior
 from htvw_dask.methods.learning.questions import choose_questions, is_settled
-from htvw_dask.publish.report.grades import advice
+from htvw_dask.publish.report.grades import advice, grade
 from htvw_dask.sources.answers.log import Origin
 
 
@@ -41,6 +43,9 @@ class Standing(NamedTuple):
     is_estimate: bool
     settled: bool
     advice: str
+    grade: str
+    #: Once a sample has measured the concept, `low` and `high` are its.
+    measurement: Measurement | None
 
 
 @dataclass
@@ -50,7 +55,7 @@ class Outcome:
     #: None for a concept without examples.
     posterior: Posterior | None = None
     threshold: float = 1.0
-    #: The rows that get the concept, where the threshold alone does not decide that.
+    #: The model's decisions, where the threshold alone does not make them.
     decided: Array | None = None
     #: Some values are guessed from shorter vectors, and will be worked out soon.
     is_estimate: bool = False
@@ -65,7 +70,11 @@ class Outcome:
 
     @cached_property
     def predicted(self) -> Array:
-        return self.predicted_from(self.threshold) if self.decided is None else self.decided
+        return (
+            self.predicted_from(self.threshold)
+            if self.decided is None
+            else self.decided & self.labels.is_open
+        )
 
     def estimate(self, predicted: Array) -> Estimate:
         """Count the finds and give their precision range, as metrics.json would."""
@@ -73,15 +82,27 @@ class Outcome:
             return Estimate(0, 0.0, 1.0, is_guess=True)
         return self.posterior.estimate(self.values[predicted], int(self.labels.confirmed.sum()))
 
-    def standing(self) -> Standing:
+    def population(self, stated: Stated, rows: Array) -> Population:
+        scores = self.scores(rows)
+        decisions = (
+            (scores >= self.threshold) & bool(self.posterior) if self.decided is None else self.decided[rows]
+        )
+        return Population.corrected(stated, scores, decisions, self.predicted[rows])
+
+    def standing(self, measurement: Measurement | None) -> Standing:
         estimate, posterior = self.estimate(self.predicted), self.posterior
+        is_enough = bool(posterior and is_settled(posterior, estimate))
+        if measurement:
+            estimate = Estimate(estimate.found, *measurement.precision_range, is_guess=False)
         return Standing(
             *estimate,
             bool(posterior),
             self.threshold,
             self.is_estimate,
-            settled=bool(posterior and is_settled(posterior, estimate)),
+            settled=is_enough,
             advice=advice(posterior.method, estimate.found) if posterior else "",
+            grade=grade(*estimate[:3], measurement.recall_range if measurement else None),
+            measurement=measurement,
         )
 
     def found_rows(self) -> Array:

@@ -101,6 +101,14 @@ class Cut(_Action):
         review.set_threshold(self.concept, self.threshold)
 
 
+class Restart(_Action):
+    do: Literal["restart"]
+    concept: str
+
+    def apply(self, review: Session) -> None:
+        review.restart_sample(self.concept)
+
+
 class Undo(_Action):
     do: Literal["undo"]
     action: str
@@ -109,7 +117,9 @@ class Undo(_Action):
         review.undo(self.action)
 
 
-Action = Annotated[Answer | Add | Rename | Describe | Merge | Remove | Cut | Undo, Field(discriminator="do")]
+Action = Annotated[
+    Answer | Add | Rename | Describe | Merge | Remove | Cut | Restart | Undo, Field(discriminator="do")
+]
 
 
 def description_of(changes: list[log.Change]) -> str:
@@ -120,6 +130,10 @@ def description_of(changes: list[log.Change]) -> str:
             concepts = named_few(sorted({answer.concept or "" for answer in answers}))
             n_photos = len({answer.photo for answer in answers})
             return f"Answering for {concepts}, {n_photos:,} photo{'s' * (n_photos > 1)}"
+        case log.Draw() | log.Frame():
+            return ""
+        case log.Restart(concept=name):
+            return f"Giving up the sample of {name}"
         case log.Rename(concept=None, to=name):
             return f"Adding {name}"
         case log.Rename(concept=name, to=None):

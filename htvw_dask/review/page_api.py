@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, validate_call
@@ -16,7 +16,7 @@ from pydantic import Field, validate_call
 from htvw_dask.errors import InputError
 from htvw_dask.index.features.prompts import learns_from_words
 from htvw_dask.methods.arrays import Array
-from htvw_dask.publish.report.grades import grade
+from htvw_dask.methods.survey.design import Aim
 from htvw_dask.redaction import redact
 from htvw_dask.review.concept_names import BY_ID
 from htvw_dask.review.listings import Listing, Query, listed
@@ -25,12 +25,13 @@ from htvw_dask.review.page_actions import Action, Add, Shown, description_of
 from htvw_dask.review.session import Session
 from htvw_dask.runtime.storage import store
 from htvw_dask.sources.answers.overlay import over_settings
-from htvw_dask.sources.rows import fold
+from htvw_dask.sources.rows import fold, from_json
 
 Json = dict[str, Any]
 Count = Annotated[int, Field(ge=0)]
 
 PHOTOS_AT_ONCE, N_LISTINGS, N_BARS, N_UNDOABLE = 96, 32, 50, 200
+MAX_VALUES = 1000
 #: How long one call may go on learning concepts, while the next answer may be waiting.
 SPARE_SECONDS = 0.08
 
@@ -72,7 +73,7 @@ class PageApi:
         descriptions = {fold(name): text for name, text in settings.descriptions.items()}
         for name in sorted(review.concepts, key=fold):
             standing = review.standing(name)
-            figures = standing._asdict() | {"grade": grade(*standing[:4])} if standing else {}
+            figures = standing._asdict() | {"measurement": bool(standing.measurement)} if standing else {}
             concepts.append(
                 figures
                 | review.counts(name)._asdict()
@@ -133,6 +134,8 @@ class PageApi:
             "advice": gallery.advice_if_moved(),
             "has_cuts": not gallery.run.settings.labels.exclusive,
             "reads_words": learns_from_words(gallery.run.settings),
+            "has_dates": gallery.details.has_dates,
+            "columns": list(gallery.details.columns),
             "unsaved": review.unsaved,
             "answers": review.answers.key,
             "concepts": self._concepts(),
@@ -152,6 +155,21 @@ class PageApi:
             "total": len(chosen),
             "n_open": int(self._review.is_open(concept).sum()),
         }
+
+    @validate_call
+    def sample(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], aim: Aim) -> Json:
+        rows = self._review.gallery.scored[self._review.drawn(concept, count, aim)].tolist()
+        return {"photos": list(map(self._tile, rows)), "marks": self._marks(rows, None), "total": len(rows)}
+
+    @validate_call
+    def measure(
+        self, concept: str, goal: Literal["width", "precision", "recall"], level: float, **_: Any
+    ) -> Json:
+        """Give a concept's measurement, and how far it is from a goal."""
+        survey, threshold = self._review.survey(concept), self._review.outcome(concept).threshold
+        if goal == "width":
+            return survey.measurement._asdict() | {"answers_needed": survey.answers_for_width(level)}
+        return survey.measurement._asdict() | survey.guarantee(threshold, goal, level)._asdict()
 
     @validate_call
     def preview(self, concept: str, threshold: float | None, **_: Any) -> Json:
@@ -185,7 +203,8 @@ class PageApi:
         row = review.gallery.rows[number := photo.row_in(review.gallery)]
         tiles = {self._handle(name): self._tile(number, review.outcome(name)) for name in review.concepts}
         scores = {handle: tile.get("score") for handle, tile in tiles.items()}
-        facts = {"location": row.location, "split": row.split, "tags": row.tags}
+        facts: Json = {"location": row.location, "split": row.split, "tags": row.tags}
+        facts["details"] = from_json(row.exif) | from_json(row.columns)
         return facts | {"path": photo.path, "scores": scores}
 
     @validate_call
@@ -201,6 +220,10 @@ class PageApi:
     @validate_call
     def folders(self, text: str) -> Json:
         return {"folders": self._review.gallery.folders_like(text)}
+
+    @validate_call
+    def values(self, column: str) -> Json:
+        return {"values": self._review.details.grouped(column).names[:MAX_VALUES]}
 
     @validate_call
     def skipped(self, count: Count, **_: Any) -> Json:

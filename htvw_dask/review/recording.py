@@ -26,6 +26,8 @@ from htvw_dask.sources.answers.log import (
 from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.rows import fold
 
+NO_THRESHOLD = "labels.exclusive gives each photo its top concept, with no threshold"
+
 
 class Recorder:
     def __init__(self, folder: str) -> None:
@@ -203,7 +205,7 @@ class Recorder:
             raise InputError(f"threshold: must lie between 0 and 1, got {threshold}")
         self.sync()
         if self.gallery.run.settings.labels.exclusive:
-            raise InputError("labels.exclusive gives each photo its top concept, with no threshold")
+            raise InputError(NO_THRESHOLD)
         concept = self.spelled(concept)
         return self._record([Cut(id=self.answers.id_of(concept), concept=concept, threshold=threshold)])
 

@@ -7,16 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from htvw_dask.errors import DamagedError
+from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.index.repair import repairing
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
+from htvw_dask.learn.measuring.survey import Guarantee, Survey
 from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.survey.design import Goal
 from htvw_dask.publish.result import Result
 from htvw_dask.publish.step import learn_and_publish
 from htvw_dask.review.learning import Learning
+from htvw_dask.review.measuring import Measurer
 from htvw_dask.review.outcome import Counts, Outcome, Standing
-from htvw_dask.review.recording import Recorder
+from htvw_dask.review.recording import NO_THRESHOLD, Recorder
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.tasks import Runner
@@ -24,13 +27,14 @@ from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.claim import claimed
 from htvw_dask.sources.answers.log import Origin
 from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.details import Details
 
 T = TypeVar("T")
 #: A save that the person asks for waits for one that began by itself.
 _saving = Lock()
 
 
-class Session(Recorder):
+class Session(Recorder, Measurer):
     """Keeps each concept's outcome up to date with what is recorded, and saves it."""
 
     _learning_now: Learning | None = None
@@ -51,6 +55,39 @@ class Session(Recorder):
     def outcome(self, concept: str) -> Outcome:
         """Learn a concept again if its labels have changed, and return every row's result."""
         return self._learned(Learning.outcome, concept)
+
+    def exact_outcome(self, concept: str) -> Outcome:
+        self.sync()
+        while (outcome := self.outcome(concept)).is_estimate:
+            self.refine(concept)
+        return outcome
+
+    def survey(self, concept: str) -> Survey:
+        return self._learned(Learning.survey, concept)
+
+    def final_survey(self, concept: str) -> Survey:
+        self.exact_outcome(concept)
+        return self.survey(concept)
+
+    @property
+    def details(self) -> Details:
+        return self.gallery.details
+
+    def _named(self, photo: int) -> dict[str, str]:
+        gallery, row = self.gallery, int(self.gallery.scored[photo])
+        return {"photo": gallery.digest(row), "picture": gallery.picture(row), "path": gallery.rows[row].path}
+
+    def guarantee(
+        self, concept: str, *, precision: float | None = None, recall: float | None = None
+    ) -> Guarantee:
+        """Find a threshold with at least this precision or recall, or forecast the answers that one needs."""
+        if (precision is None) == (recall is None):
+            raise InputError("give either precision or recall, such as precision=0.95")
+        if self.gallery.run.settings.labels.exclusive:
+            raise InputError(NO_THRESHOLD)
+        goal: Goal = "precision" if recall is None else "recall"
+        threshold = self.exact_outcome(concept).threshold
+        return self.survey(concept).guarantee(threshold, goal, precision or recall or 0)
 
     def standing(self, concept: str) -> Standing | None:
         """Return a concept's figures at once, or None if it must be learned again first."""

@@ -1,11 +1,12 @@
 """A collection in memory: a row for each photo, and the rules for names."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from htvw_dask.errors import InputError
 
@@ -40,8 +41,13 @@ class Row:
     #: labels measure the precision. `checked` are those for which the photo was drawn at random.
     asked: frozenset[str] = field(default=frozenset(), compare=False)
     checked: frozenset[str] = field(default=frozenset(), compare=False)
+    #: The folded concepts whose answer measures them, and must not teach.
+    sampled: frozenset[str] = field(default=frozenset(), compare=False)
     #: Its labels are keywords, which nobody applies everywhere. So the concepts that it lacks are predicted.
     incomplete: bool = False
+    #: Two JSON objects, or "": the other cells of its row in the user's table, and what the camera noted.
+    columns: str = field(default="", compare=False)
+    exif: str = field(default="", compare=False)
 
     @property
     def labelled(self) -> bool:
@@ -49,7 +55,17 @@ class Row:
 
     def without_labels(self) -> "Row":
         split: Split = "test" if self.split == "test" else ""
-        return Row(self.path, self.location, tags=self.tags, split=split, group=self.group)
+        return Row(
+            self.path, self.location, tags=self.tags, split=split, group=self.group, columns=self.columns
+        )
+
+    def for_training(self) -> "Row":
+        """Leave out the answers that measure."""
+        if not self.sampled:
+            return self
+        held_out = {name for name in self.positives | self.negatives if fold(name) in self.sampled}
+        positives, negatives = self.positives - held_out, self.negatives - held_out
+        return replace(self, positives=positives, negatives=negatives, judged=self.judged - self.sampled)
 
 
 @dataclass
@@ -103,9 +119,13 @@ def one_name(name: str) -> str:
 
 
 def merged(first: Row, second: Row) -> Row:
-    """Join two rows of one photo. A yes outweighs a no, and both outweigh an unknown."""
+    """Join two rows of one photo. A yes outweighs a no, and both outweigh an unknown.
+
+    Of their other cells, those are kept in which they agree.
+    """
     positives = first.positives | second.positives
     negatives = (first.negatives | second.negatives) - positives
+    cells = from_json(second.columns).items()
     return replace(
         first,
         positives=positives,
@@ -115,7 +135,16 @@ def merged(first: Row, second: Row) -> Row:
         tags=tuple(sorted({*first.tags, *second.tags})),
         split=first.split or second.split,
         group=first.group or second.group,
+        columns=as_json(dict(pair for pair in from_json(first.columns).items() if pair in cells)),
     )
+
+
+def as_json(details: Mapping[str, object]) -> str:
+    return json.dumps(details, ensure_ascii=False, separators=(",", ":")) if details else ""
+
+
+def from_json(text: str) -> dict[str, Any]:
+    return dict(json.loads(text)) if text else {}
 
 
 def as_tags(names: Iterable[str]) -> tuple[str, ...]:

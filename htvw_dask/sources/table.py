@@ -26,11 +26,9 @@ from htvw_dask.sources.text_columns import (
 )
 
 #: A location is a folder, with its last slash, and a name. `tags` has one on each line, and `labels` is JSON.
-COLUMNS = "path", "folder", "name", "tags", "group", "labels"
-_REPETITIVE = "folder", "group", "labels"
-_LABEL_FIELDS = [
-    field.name for field in fields(Row) if field.name not in ("path", "location", "tags", "group")
-]
+COLUMNS = "path", "folder", "name", "tags", "group", "labels", "columns", "exif"
+_REPETITIVE = "folder", "group", "labels", "columns"
+_LABEL_FIELDS = [field.name for field in fields(Row) if field.name not in ("location", *COLUMNS)]
 _label_values = attrgetter(*_LABEL_FIELDS)
 
 
@@ -53,12 +51,20 @@ def _line(row: Row) -> tuple[str, ...]:
         "\n".join(row.tags),
         row.group,
         _as_json(_label_values(row)),
+        row.columns,
+        row.exif,
     )
 
 
 def _row(line: Sequence[str]) -> Row:
-    path, folder, name, tags, group, labels = line
-    return Row(path, folder + name, tags=tuple(tags.splitlines()), group=group, **_from_json(labels))
+    path, folder, name, tags, group, labels, columns, exif = line
+    known: dict[str, Any] = {
+        "tags": tuple(tags.splitlines()),
+        "group": group,
+        "columns": columns,
+        "exif": exif,
+    }
+    return Row(path, folder + name, **known | _from_json(labels))
 
 
 def tag_column(documents: Iterable[Sequence[str]]) -> pa.ChunkedArray:
@@ -167,9 +173,10 @@ class PhotoTable(Sequence[Row]):
 
     def _relabelled(self, rows: Iterable[Row], codes: Array) -> "PhotoTable":
         texts = pa.array([encoded(_as_json(_label_values(row))) for row in rows], TEXT)
-        return PhotoTable(
-            self.arrow.set_column(COLUMNS.index("labels"), "labels", texts.dictionary_encode().take(codes))
-        )
+        return self.with_column("labels", texts.dictionary_encode().take(codes))
+
+    def with_column(self, name: str, column: pa.Array | pa.ChunkedArray) -> "PhotoTable":
+        return PhotoTable(self.arrow.set_column(COLUMNS.index(name), name, column))
 
     def restated(self, change: Callable[[Row], Row]) -> "PhotoTable":
         """Change every row's labels or split, by a rule that looks at nothing else."""

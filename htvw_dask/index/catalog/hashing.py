@@ -26,7 +26,7 @@ from htvw_dask.sources.images.identity import KEY_DIGITS
 from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.text_columns import as_array, as_table, lines_in, text_table, texts_in
 
-_COLUMNS = "location", "stamp", "digest", "key"
+_COLUMNS = "location", "stamp", "digest", "key", "exif"
 #: Tasks grow with the collection, since one takes as long to send as a hundred files to look at.
 MIN_FILES_A_TASK, MAX_FILES_A_TASK = 32, 2048
 
@@ -37,6 +37,7 @@ class Hashed(NamedTuple):
     hashes: Array  # bytes
     keys: Array  # bytes
     reasons: list[str]  # why the file could not be read
+    exif: pa.ChunkedArray
 
 
 def _read_hashes(photo: PhotoFile, n_bytes: int, pixels: PixelCache) -> photos.Hashes:
@@ -80,7 +81,7 @@ def _known(folder: str, segments: Sequence[str], locations: pa.ChunkedArray) -> 
     for name in reversed(segments):
         with suppress(DamagedError):
             parts.append(as_table(store.read(files.join(folder, name))["files"]))
-    known = pa.concat_tables(parts)
+    known = pa.concat_tables(part for part in parts if part.schema == parts[0].schema)
     return known.take(pc.index_in(locations, known["location"]).fill_null(0))
 
 
@@ -106,4 +107,4 @@ def hash_files(cache: Cache, rows: PhotoTable, pixels: PixelCache) -> Hashed:
         for name in segments:
             writing.remove_below(files.join(folder, name))
     hashes = np.fromiter(texts_in(known["digest"]), f"S{photos.MAX_DIGEST}")
-    return Hashed(hashes, np.fromiter(texts_in(known["key"]), f"S{KEY_DIGITS}"), reasons)
+    return Hashed(hashes, np.fromiter(texts_in(known["key"]), f"S{KEY_DIGITS}"), reasons, known["exif"])

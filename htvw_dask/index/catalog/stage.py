@@ -93,7 +93,8 @@ def _first_seen(hashes: Array, keys: Array, earlier: Items | None) -> Array:
 
 def catalog(cache: Cache, rows: PhotoTable, pixels: PixelCache, earlier: Items | None = None) -> Catalog:
     """`earlier` are the last index's items."""
-    hashes, keys, reasons = hash_files(cache, rows, pixels)
+    hashes, keys, reasons, exif = hash_files(cache, rows, pixels)
+    rows = rows.with_column("exif", exif)
     if any(reasons):  # a photo that a worker misses and the client sees is the worker's fault
         cache.runner.require(photos=list(compress(rows.locations(), reasons)))
     _notice_copies(

@@ -69,13 +69,10 @@ class Training:
 def trainable(rows: Sequence[Row], settings: Settings) -> tuple[list[str], Array, dict[str, str]]:
     """The concepts that non-test rows can train, their label matrix, and the reasons for the others."""
     concepts = sorted({fold(name): name for name in (*settings.descriptions, *concepts_of(rows))}.values())
-    labels, described = (
-        label_matrix(rows, concepts, settings.labels.missing),
-        described_among(settings, concepts),
-    )
+    (distinct, codes), described = distinct_labels(rows), described_among(settings, concepts)
+    labels = label_matrix(map(Row.for_training, distinct), concepts, settings.labels.missing)[codes]
     if settings.labels.exclusive:
         labels[(labels == UNKNOWN) & (labels == POSITIVE).any(axis=1, keepdims=True)] = NEGATIVE
-    distinct, codes = distinct_labels(rows)
     unlisted = np.array([not row.listed for row in distinct], bool)[codes]
     is_open = unlisted | (labels == UNKNOWN).all(axis=1)
     left_out = {}
@@ -143,7 +140,7 @@ def origins_of(rows: Sequence[Row], concepts: Sequence[str], settings: Settings)
     rows, codes = distinct_labels(rows)
     columns = {fold(concept): column for column, concept in enumerate(concepts)}
     origins = np.full((len(rows), len(concepts)), GIVEN if settings.labels.exclusive else IMPLIED, np.int8)
-    for line, row in zip(origins, rows, strict=True):
+    for line, row in zip(origins, map(Row.for_training, rows), strict=True):
         named = {
             GIVEN: row.positives | row.negatives,
             CHOSEN: row.judged,

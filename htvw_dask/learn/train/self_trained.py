@@ -71,7 +71,7 @@ def _store_known(sample: SampleOfRun, training: Training, matrices: Views) -> tu
         "hinted": hinted_items(run.settings, run.index, items, training.concepts),
         "known": order[np.searchsorted(items, training.known.items, sorter=order)],
     }
-    meta = {"classes": sample.classes(training.concepts, run.name_now)}
+    meta = {"classes": sample.classes(training.concepts, run.answers.name_now)}
     vectors = {source: views[-1].fingerprint_of(items) for source, views in matrices.items()}
     url = run.cache.put(run.cache.url("training", arrays, beyond, meta), arrays | {"beyond": beyond}, meta)
     return url, store.fingerprint(arrays, meta, vectors)

@@ -1,7 +1,8 @@
 """Score every item in blocks on the workers, and turn the scores into each row's result."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.doubts import Doubt, doubtful_labels
+from htvw_dask.learn.measuring.population import Population, Stated, UnitIds
+from htvw_dask.learn.measuring.survey import Survey
 from htvw_dask.learn.step import Trained, tagged_items
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.learn.train.heads import held_out_url
@@ -47,6 +50,8 @@ class Annotated:
     metrics: dict[str, Any]
     heads: list[str]  # with their final calibration and thresholds
     doubts: list[Doubt]
+    #: Of the concepts that have a sample.
+    surveys: dict[str, Survey] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, run: OpenedRun) -> "Annotated":
@@ -153,16 +158,34 @@ def _archive_metrics(annotated: Annotated, training: Training) -> dict[str, Any]
     is_free = rows.is_test | ~rows.where(lambda row: row.listed)
     is_confirmed = (training.known.labels == POSITIVE) & (training.known.origins >= ASKED)
     confirmed = is_confirmed[places[is_free & (places >= 0)]].sum(axis=0).tolist()
+    in_samples = rows[rows.where(lambda row: row.sampled and row.split != "test")].labels()
+    sampled = Counter(key for row in in_samples for key in map(fold, row.positives) if key in row.sampled)
     for c, (concept, posterior) in enumerate(zip(annotated.concepts, annotated.posteriors, strict=True)):
-        estimate = posterior.estimate(annotated.values[annotated.predicted[:, c], c], confirmed[c])
+        estimate = posterior.estimate(
+            annotated.values[annotated.predicted[:, c], c], confirmed[c] + sampled[fold(concept)]
+        )
         per_concept[concept] = {
             "found": estimate.found,
             "checked": posterior.checked,
             "precision_range": [estimate.low, estimate.high],
             "guess": estimate.is_guess,
             "advice": advice(posterior.method, estimate.found),
+            "measured": False,
         }
+        if survey := annotated.surveys.get(concept):
+            per_concept[concept] |= survey.measurement.as_metrics()
     return {"per_concept": per_concept}
+
+
+def _surveys(run: OpenedRun, annotated: Annotated) -> Iterator[tuple[str, Survey]]:
+    ids = None
+    for c, concept in enumerate(annotated.concepts):
+        if (sample := run.answers.sample(concept)).n_seen:
+            results = annotated.scores[:, c], annotated.decisions[:, c], annotated.predicted[:, c]
+            population = Population.corrected(
+                Stated.of(annotated.rows, concept, run.settings.labels), *results
+            )
+            yield concept, Survey(population, ids := ids or UnitIds.of(run.folder, run.index), sample)
 
 
 def annotate(run: OpenedRun, trained: Trained) -> Annotated:
@@ -192,6 +215,7 @@ def annotate(run: OpenedRun, trained: Trained) -> Annotated:
         heads,
         doubts,
     )
+    annotated.surveys = dict(_surveys(run, annotated))
     labelled, test = np.flatnonzero(training.of_row[numbers] >= 0), scored.is_test
     given = training.known.labels[training.of_row[numbers[labelled]]]
     given[:, ~(given == NEGATIVE).any(axis=0)] = UNKNOWN  # any ranking of positives alone is perfect

@@ -1,26 +1,31 @@
 """Parquet files: the scores with the labels, and what the export of vectors needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from tempfile import TemporaryFile
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from htvw_dask.errors import InputError
 from htvw_dask.publish.exports.labels import read_labels
+from htvw_dask.publish.exports.places import read_rows
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import read_scores
 from htvw_dask.runtime.storage import files, writing
+from htvw_dask.sources.details import FROM_EXIF, Details
 
 _MARK = b"htvw_bytes"
+_EXIF_TYPES = dict(zip(FROM_EXIF, (pa.timestamp("s"), pa.float64(), pa.float64(), pa.string()), strict=True))
 
 
-def as_text(paths: Iterable[str]) -> pa.Array:
+def as_text(paths: Iterable[str | None]) -> pa.Array:
     """Spell bytes that are not UTF-8 as the tables do."""
-    return pa.array([path.encode(errors="backslashreplace").decode() for path in paths], pa.string())
+    return pa.array([path and path.encode(errors="backslashreplace").decode() for path in paths], pa.string())
 
 
 def _is_ours(location: str) -> bool:
@@ -46,8 +51,18 @@ def write_parquet(out: str, parts: Iterable[pa.Table]) -> None:
         writing.write_pieces(out, iter(partial(spool.read, 2**23), b""), _is_ours)
 
 
+def detail_columns(run: str, paths: Sequence[str]) -> dict[str, pa.Array]:
+    """What the cameras noted has its own types. The user's columns are text."""
+    details, columns = Details(rows := read_rows(run)), {}
+    frame = details.frame.set_axis(pd.Index(list(rows.paths()), object))
+    for name, cells in frame[~frame.index.duplicated()].reindex(pd.Index(paths, object)).items():
+        kind = pa.string() if name in details.columns else _EXIF_TYPES[name]
+        columns[name] = as_text(cells.map(str, na_action="ignore").replace({np.nan: None})).cast(kind)
+    return columns
+
+
 def export(run: str, out: str) -> ExportSummary:
-    """A row for each photo: its path, a score for each concept, and its labels, in all and by source."""
+    """A row for each photo: path, scores, its labels in all and by source, and what is known of it."""
     paths, concepts, scores = read_scores(run, gaps=True)
     lists = {
         name: {path: list[str]() for path in paths} for name in ("labels", "given", "answered", "predicted")
@@ -59,7 +74,9 @@ def export(run: str, out: str) -> ExportSummary:
     names = [
         f"{name} (score)" if name in ("path", *lists) else name for name in as_text(concepts).to_pylist()
     ]
-    write_parquet(
-        out, [pa.table({"path": as_text(paths)} | dict(zip(names, scores.T, strict=True)) | columns)]
-    )
+    columns = {"path": as_text(paths)} | dict(zip(names, scores.T, strict=True)) | columns
+    columns |= {
+        f"{n} (column)" if n in columns else n: cells for n, cells in detail_columns(run, paths).items()
+    }
+    write_parquet(out, [pa.table(columns)])
     return ExportSummary(len(paths), 0)

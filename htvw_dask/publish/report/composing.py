@@ -11,7 +11,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
 from htvw_dask.publish.annotate.scores import Annotated
-from htvw_dask.publish.report.content import Cell, Concept, Map, Report, Tile
+from htvw_dask.publish.report.content import Cell, Concept, Map, Measured, Report, Tile
 from htvw_dask.publish.report.drawing import draw_map, draw_words
 from htvw_dask.publish.report.mosaic import grid_shape
 from htvw_dask.publish.report.quality import MIN_EXAMPLES, Quality, assess
@@ -20,6 +20,7 @@ from htvw_dask.publish.report.thumbnails import make_thumbnails, read_thumbnails
 from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Matrix, Views
+from htvw_dask.sources.details import Details
 from htvw_dask.sources.labels import label_matrix
 from htvw_dask.sources.rows import fold
 
@@ -28,6 +29,7 @@ LARGE, SMALL = (176, 1600), (112, 3600)
 MANY_CONCEPTS = 100
 #: The most finds that are shown of one concept. Its other galleries get half as many places.
 MAX_GALLERY = 12
+MAX_GROUPS = 36
 
 
 @dataclass
@@ -105,6 +107,23 @@ def _map_sources(settings: Settings, views: Views, embedding: Embedding) -> list
     return [(sources[name][-1], settings.features[name].weight) for name in names]
 
 
+def _measured(annotated: Annotated) -> dict[str, Measured]:
+    """The page is made to be sent, so of the user's columns only `group` is shown."""
+    if not (surveys := {name: each for name, each in annotated.surveys.items() if each.measurement.measured}):
+        return {}
+    details = Details(annotated.rows)
+    groupings = {by: details.grouped(by) for by in ("folder", "month", *({"group"} & set(details.columns)))}
+    return {
+        name: Measured(
+            survey.measurement,
+            sum(survey.sample.frames.values()),
+            int(np.count_nonzero(survey.units.strata)),
+            {by: survey.counts(each) for by, each in groupings.items() if 1 < len(each.names) <= MAX_GROUPS},
+        )
+        for name, survey in surveys.items()
+    }
+
+
 def compose_report(
     run: OpenedRun, training: Training, annotated: Annotated, views: Views, embedding: Embedding
 ) -> Report:
@@ -133,7 +152,7 @@ def compose_report(
     )
     thumbnails = read_thumbnails(places)
 
-    concepts = []
+    concepts, by_sample = [], _measured(annotated)
     for c, (name, galleries) in enumerate(zip(names, suggested, strict=True)):
         labels = known.labels(c)
         shown_labels = labels.copy()
@@ -159,7 +178,11 @@ def compose_report(
             finds["guess"],
             finds["advice"],
         )
-        concepts.append(Concept(name, int((labels == POSITIVE).sum()), *stated, known.quality(c), tiles))
+        concepts.append(
+            Concept(
+                name, int((labels == POSITIVE).sum()), *stated, known.quality(c), tiles, by_sample.get(name)
+            )
+        )
 
     photos, mosaic = [photo(row) for row in mapped], None
     if len(photos) > 1 and any(file.digest in places for file in photos):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from htvw_dask.learn.measuring.survey import Count, Measurement
 from htvw_dask.publish.report.grades import grade
 from htvw_dask.publish.report.quality import Quality
 
@@ -17,6 +18,13 @@ class Tile:
     picture: bytes
 
 
+class Measured(NamedTuple):
+    figures: Measurement
+    n_strata: int
+    n_framed: int  # the photos that the sample was drawn from
+    counts: dict[str, list[Count]]  # by what they are grouped by
+
+
 @dataclass(frozen=True)
 class Concept:
     name: str
@@ -29,10 +37,13 @@ class Concept:
     advice: str
     quality: Quality
     galleries: dict[str, list[Tile]]  # by the fields of Suggestions
+    measured: Measured | None = None
 
     @property
     def grade(self) -> str:
-        return grade(self.found, *self.precision_range, self.is_guess)
+        return grade(
+            self.found, *self.precision_range, self.measured.figures.recall_range if self.measured else None
+        )
 
 
 class Cell(NamedTuple):

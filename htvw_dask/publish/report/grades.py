@@ -1,13 +1,15 @@
 """Say in a word or two how far a concept's finds can be trusted, and what would help."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from htvw_dask.methods.learning.learner import Method
 
-RELIABLE, MOSTLY_RIGHT, UNCHECKED, MOSTLY_WRONG, NOTHING = GRADES = (
+RELIABLE, MISSES_MANY, MOSTLY_RIGHT, UNCHECKED, MOSTLY_WRONG, NOTHING = GRADES = (
     "reliable",
+    "misses many",
     "mostly right",
     "needs checking",
     "mostly wrong",
@@ -15,12 +17,19 @@ RELIABLE, MOSTLY_RIGHT, UNCHECKED, MOSTLY_WRONG, NOTHING = GRADES = (
 )
 
 
-def grade(found: int, low: float, high: float, is_guess: bool) -> str:
+#: A concept misses many if its measured recall is certainly below this.
+POOR_RECALL = 0.75
+
+
+def grade(found: int, low: float, high: float, recall_range: Sequence[float] | None) -> str:
+    """`low` and `high` bound the precision. Only a measured concept has a `recall_range`."""
+    if found and high <= 0.5:
+        return MOSTLY_WRONG
+    if recall_range and recall_range[1] < POOR_RECALL:
+        return MISSES_MANY
     if not found:
         return NOTHING
-    if low >= 0.5:
-        return RELIABLE if low >= 0.8 and not is_guess else MOSTLY_RIGHT
-    return MOSTLY_WRONG if high <= 0.5 else UNCHECKED
+    return RELIABLE if low >= 0.8 and recall_range else MOSTLY_RIGHT if low >= 0.5 else UNCHECKED
 
 
 def advice(method: "Method", found: int) -> str:

@@ -1,6 +1,6 @@
 // What a person changes in the run. Each action names its photos and its concept when it is made, and waits
 // in the outbox until the server has it on disk. Until then it `shows` its marks, by digest and handle.
-import { answerOf, chosen, conceptOf, focus, isAsking, marksOf, moveFocus, newId, nextPage, tell, unanswered } from "./state.js";
+import { answerOf, chosen, conceptOf, focus, isAsking, isMeasuring, marksOf, moveFocus, newId, nextPage, tell, unanswered } from "./state.js";
 import { plural } from "./words.js";
 
 const KEPT_ACTIONS = 200;
@@ -57,6 +57,16 @@ export function press(state, photo, handle, value) {
 export function restAreNo(state) {
   answerFor(state, unanswered(state), state.screen.route.concept, false, { only_open: true });
   if (state.isDense) nextPage(state);
+}
+
+/** A sampled photo that is passed over stays in the sample, as one that could not be judged. */
+export function goOn(state) {
+  const left = unanswered(state);
+  if (isMeasuring(state) && left.length) {
+    answer(state, left, [[state.screen.route.concept, null]], "Passing over", { only_open: true });
+    tell(state, `${plural(left.length, "photo")} that you could not tell will widen the ranges. U undoes it.`);
+  }
+  nextPage(state);
 }
 
 export function noConcept(state) {
@@ -117,6 +127,7 @@ const SUBMIT = {
   describe: (state, { concept, text }) =>
     send(state, { do: "describe", concept: concept.handle, description: text.trim() || null }, `Describing ${concept.name}`),
   merge: (state, { concept, text }) => send(state, { do: "merge", concept: concept.handle, into: text }, `Merging ${concept.name}`),
+  restart: (state, { concept }) => send(state, { do: "restart", concept: concept.handle }, `Giving up the sample of ${concept.name}`),
   remove: (state, { concept }) => send(state, { do: "remove", concept: concept.handle }, `Removing ${concept.name}`),
 };
 

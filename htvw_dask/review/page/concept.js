@@ -3,20 +3,21 @@ import { openDialog } from "./actions.js";
 import { cut } from "./cut.js";
 import { h } from "./dom.js";
 import { filters, listing } from "./listing.js";
+import { measure } from "./measure.js";
 import { button, link, named, rangeBar } from "./parts.js";
 import { questions } from "./questions.js";
 import { conceptOf, tabOf, tabsOf } from "./state.js";
 import { on } from "./store.js";
 import { number, plural, range } from "./words.js";
 
-const SOURCES = { "": "Given, answered and predicted", predicted: "Predicted", answered: "Answered Yes", given: "Given", refused: "Answered No" };
+const SOURCES = { "": "Given, answered and predicted", predicted: "Predicted", answered: "Answered Yes", given: "Given", refused: "Answered No", unjudged: "Sampled, and not judged" };
 const finds = (state) => [filters(state, { source: SOURCES, order: { "": "Best first", reversed: "Worst first" } }), listing(state, "Nothing is found yet.")];
 const doubts = (state) => [
   h("p.lead", null, "Here htvw disagrees with a label that you gave. Often you are the one who is right."),
   filters(state),
   listing(state, "No label looks wrong."),
 ];
-const TABS = { answer: ["Answer", questions], finds: ["Finds", finds], cut: ["Cut", cut], doubts: ["Look wrong", doubts] };
+const TABS = { answer: ["Answer", questions], finds: ["Finds", finds], cut: ["Cut", cut], doubts: ["Look wrong", doubts], measure: ["Measure", measure] };
 
 function figures(concept) {
   const figure = (value, words, more) => h("div", null, h("b", null, value), h("span", null, words), more);
@@ -24,7 +25,7 @@ function figures(concept) {
   if (!concept.learned) return [figure("–", concept.is_behind ? "counting" : "nothing is learned without an example"), answers];
   return [
     concept.is_behind ? figure(`≈${number(concept.found)}`, "found; counting") : figure(number(concept.found), "found"),
-    concept.found ? figure(range(concept), concept.is_guess ? "right, at a guess" : "of them are right", rangeBar(concept)) : figure("–", "no photo is likely enough"),
+    concept.found ? figure(range(concept), concept.measurement ? "right, as measured" : concept.is_guess ? "right, at a guess" : "of them are right", rangeBar(concept)) : figure("–", "no photo is likely enough"),
     answers,
   ];
 }

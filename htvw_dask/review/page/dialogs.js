@@ -60,6 +60,8 @@ const DIALOGS = {
   ],
   remove: (_, { concept }) =>
     [["Remove ", named(concept.name), "?"], h("p", null, "No photo will have this label. Adding it again brings it back, with its answers."), "Remove"],
+  restart: (_, { concept }) =>
+    [["Measure ", named(concept.name), " anew?"], h("p", null, "The sample's answers stay, and will teach. So they can measure no longer, and the ranges start from nothing."), "Start again"],
   keys: () => ["Keys", h("table.keys", null, h("tbody", null, KEYS.map(([names, does]) => h("tr", null, h("td", null, names.split(" ").map(key)), h("td", null, does)))))],
 };
 

@@ -1,12 +1,12 @@
 // What each key does, in each place.
-import { noConcept, openDialog, openLabelling, restAreNo, say, undo } from "./actions.js";
-import { enlarge, isAsking, moreLike, moveFocus, newId, nextPage, openTab, set, stepConcept, tickAll, toggleDensity, toggleTick } from "./state.js";
+import { goOn, noConcept, openDialog, openLabelling, restAreNo, say, undo } from "./actions.js";
+import { enlarge, isAsking, moreLike, moveFocus, newId, openTab, set, stepConcept, tickAll, toggleDensity, toggleTick } from "./state.js";
 
 export const KEYS = [
   ["← ↑ → ↓", "Move between photos"], ["Y N", "Answer Yes or No"], ["Backspace", "Take an answer back"],
   ["R", "The rest are No"], ["Enter", "Ask the next page"], ["D", "Small photos, or large ones"], ["Space", "Enlarge"],
   ["X A Esc", "Tick one, all or none"], ["L", "Give the ticked a concept"], ["0", "No for all your concepts"], ["M", "More like these"],
-  ["1 2 3 4", "A concept's tabs"], ["J K", "The next or the last concept"], ["/", "Search by words"], ["U", "Undo"], ["S", "Save now"],
+  ["1 2 3 4 5", "A concept's tabs"], ["J K", "The next or the last concept"], ["/", "Search by words"], ["U", "Undo"], ["S", "Save now"],
 ];
 /** These change the photo that has the focus. */
 export const ON_FOCUS = ["y", "n", "backspace", "0", "l", "x"];
@@ -29,7 +29,7 @@ export function commandFor(state, { key, ctrlKey, metaKey, altKey, shiftKey, rep
     "?": () => openDialog(state, "keys"),
   };
   if (state.isEnlarged) return { ...everywhere, " ": () => set(state, { isEnlarged: false }) }[name];
-  const asking = { r: restAreNo, enter: nextPage };
+  const asking = { r: restAreNo, enter: goOn };
   const ticking = {
     x: () => toggleTick(state, state.screen.list.focus, shiftKey),
     a: () => tickAll(state, true),
@@ -40,7 +40,7 @@ export function commandFor(state, { key, ctrlKey, metaKey, altKey, shiftKey, rep
   return {
     ...everywhere,
     ...(isAsking(state) ? asking : ticking),
-    ...Object.fromEntries([0, 1, 2, 3].map((place) => [place + 1, () => openTab(state, place)])),
+    ...Object.fromEntries([0, 1, 2, 3, 4].map((place) => [place + 1, () => openTab(state, place)])),
     arrowup: () => moveFocus(state, -columns),
     arrowdown: () => moveFocus(state, columns),
     " ": () => enlarge(state),

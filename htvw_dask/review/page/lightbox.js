@@ -3,7 +3,7 @@ import { h } from "./dom.js";
 import { button, modal, named } from "./parts.js";
 import { yesAndNo } from "./questions.js";
 import { replyOf } from "./requests.js";
-import { focused, marksOf, moreLike, moveFocus, set } from "./state.js";
+import { focused, isMeasuring, marksOf, moreLike, moveFocus, set } from "./state.js";
 import { on } from "./store.js";
 import { percent } from "./words.js";
 
@@ -28,7 +28,7 @@ function conceptRows(state, photo, scores) {
 
 export function lightbox(state, toast) {
   const [photo, last] = [focused(state), replyOf(state, "photo", true)];
-  const { location, split, tags = [], scores = {} } = last?.path === photo.path ? last : {};
+  const { location, split, tags = [], scores = {}, details = {} } = last?.path === photo.path ? last : {};
   const close = on(set, { isEnlarged: false });
   const onerror = async ({ target }) => (target.alt = `No picture: ${await (await fetch(target.src)).text()}`);
   const step = (label, by, kind) => button(label, on(moveFocus, by), kind.toLowerCase(), { "aria-label": kind, "data-repeats": "" });
@@ -39,9 +39,10 @@ export function lightbox(state, toast) {
       "aside", null,
       h("h2", null, named(photo.path)),
       button("More like this", on(moreLike)),
-      h("ul", null, conceptRows(state, photo, scores)),
+      h("ul", null, conceptRows(state, photo, isMeasuring(state) ? {} : scores)),
       split in SPLITS && h("p.faint", null, SPLITS[split]),
       tags.length > 0 && h("p.tags", null, tags.map(named)),
+      Object.entries(details).map(([name, value]) => h("p.faint.place", null, named(name), ": ", named(String(value)))),
       location && location !== photo.path && h("p.faint.place", null, named(location)),
     ),
     button("×", close, "close", { "aria-label": "Close" }),

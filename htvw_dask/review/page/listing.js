@@ -39,7 +39,7 @@ export function listing(state, empty, divider = "") {
   return [
     grid(state, "many", { onclick, extras, divider }),
     isLoading && h("p.empty", { key: `${list.id} ${list.photos.length}`, mounted: (element) => watcher.observe(element) }, "Loading…"),
-    list.total === 0 && h("p.empty", null, list.error ?? (route.folder || route.source ? "No photo passes these filters." : empty)),
+    list.total === 0 && h("p.empty", null, list.error ?? (route.folder || route.source || route.since || route.until || route.value ? "No photo passes these filters." : empty)),
     list.ticked.size > 0 && bar(state),
   ];
 }
@@ -48,19 +48,24 @@ export const densityButton = ({ isDense }) => button(isDense ? "Large photos" : 
 
 /** Each of `choices` is a key of the route, with its labelled values. */
 export function filters(state, choices = {}) {
-  const { route, list, typed } = state.screen;
+  const [{ route, list, typed }, { has_dates, columns }] = [state.screen, state.run];
   const onchange = ({ target }) => {
     target.blur();
-    if (target.value !== (route[target.name] ?? "")) update(filter, { [target.name]: target.value });
+    if (target.value !== (route[target.name] ?? "")) update(filter, { ...(target.name === "column" && { value: "" }), [target.name]: target.value });
   };
+  const select = (name, options) =>
+    h("select", { key: name, name, onchange, "aria-label": name, value: route[name] ?? "" }, options.map(([value, text]) => h("option", { value }, text)));
   const type = ({ target }) => update(({ screen }) => (screen.typed = target.value));
   const folder = { type: "search", name: "folder", placeholder: "In folder…", "aria-label": "Folder", list: "folders" };
   return h(
     ".filters", null,
-    Object.entries(choices).map(([name, options]) =>
-      h("select", { name, onchange, "aria-label": name, value: route[name] ?? "" }, Object.entries(options).map(([value, text]) => h("option", { value }, text)))),
+    Object.entries(choices).map(([name, options]) => select(name, Object.entries(options))),
     h("input", { ...folder, value: typed ?? route.folder ?? "", onchange, oninput: type, onfocus: type }),
     h("datalist", { id: "folders" }, replyOf(state, "folders", true)?.folders?.map((value) => h("option", { value }))),
+    has_dates && Object.entries({ since: "From", until: "to" }).map(([name, label]) =>
+      h("label.faint", null, `${label} `, h("input", { type: "date", name, value: route[name] ?? "", onchange: ({ target }) => update(filter, { [name]: target.value }) }))),
+    columns.length > 0 && select("column", [["", "By column…"], ...columns.map((name) => [name, name])]),
+    route.column && select("value", [["", "Any"], ...(replyOf(state, "values")?.values ?? []).filter(Boolean).map((value) => [value, value])]),
     h("span.faint.count", null, list.total !== null && plural(list.total, "photo")),
     densityButton(state),
   );

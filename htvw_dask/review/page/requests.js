@@ -1,5 +1,5 @@
 // What the state lacks from the server. One request is under way at a time, so no reply can overtake an action.
-import { conceptOf, focused, go, isAsking, moveCut, redirect, tabOf, tell } from "./state.js";
+import { answerOf, conceptOf, filter, focused, go, goalOf, isAsking, isMeasuring, moveCut, redirect, tabOf, tell } from "./state.js";
 
 const PAGE = 12;
 const DENSE_PAGE = 48;
@@ -20,6 +20,7 @@ function confirm(state, sent, { refused, added }) {
     }
     const changesNoPhoto = !Object.keys(shows).length; // such as a cut, or the undoing of one
     if (tabOf(state) === "cut" && changesNoPhoto) moveCut(state, null);
+    if (dialog?.kind === "restart") filter(state, { begun: false });
   }
 }
 
@@ -58,13 +59,24 @@ function query(state) {
   return { ...route, view: tab ? { finds: "finds", doubts: "doubtful" }[tab] : route.view };
 }
 
+/** Nothing is drawn for somebody who only looks at the tab. */
+export const hasBegun = (state) => Boolean(state.screen.route.begun || conceptOf(state).measurement);
+
+/** Photos that are answered out of order would count as passed over, so the figures wait for the gap to close. */
+function hasGap(state) {
+  const isOpen = state.screen.list.photos.map((photo) => answerOf(state, photo) === null);
+  return isOpen.includes(true) && isOpen.lastIndexOf(false) > isOpen.indexOf(true);
+}
+
 function photos(state) {
   const { list, passed } = state.screen;
   const asks = isAsking(state);
   if (list.total !== null && list.photos.length >= Math.min(list.total, list.wanted)) return null;
-  const body = asks ? { concept: concept(state), count: state.isDense ? DENSE_PAGE : PAGE, passed } : query(state);
+  if (isMeasuring(state) && !hasBegun(state)) return null;
+  const how = isMeasuring(state) ? { aim: goalOf(state)[0] === "precision" ? "precision" : "count" } : { passed };
+  const body = asks ? { concept: concept(state), count: state.isDense ? DENSE_PAGE : PAGE, ...how } : query(state);
   return body && {
-    name: asks ? "ask" : "photos",
+    name: isMeasuring(state) ? "sample" : asks ? "ask" : "photos",
     body: asks ? body : { ...body, listing: list.listing, offset: list.photos.length },
     receive({ photos: more, marks, ...rest }) {
       for (const { path } of more) state.marks.set(path, marks[path]);
@@ -79,6 +91,11 @@ function photos(state) {
 const NEEDS = {
   photo: (state) => state.isEnlarged && { photo: focused(state), answers: state.run.answers },
   preview: (state) => tabOf(state) === "cut" && { concept: concept(state), threshold: state.screen.cut, answers: state.run.answers, found: conceptOf(state).found },
+  measure(state) {
+    const [goal, level] = goalOf(state);
+    return isMeasuring(state) && !hasGap(state) && { concept: concept(state), goal, level, answers: state.run.answers, found: conceptOf(state).found };
+  },
+  values: ({ screen: { route } }) => route.column && { column: route.column },
   groups: ({ screen, run }) => screen.route.view === "groups" && { n_photos: run.n_photos },
   skipped: ({ screen, run }) => screen.route.view === "skipped" && { count: screen.route.count ?? 100, n_skipped: run.n_skipped },
   folders: ({ screen }) => "typed" in screen && { text: screen.typed },

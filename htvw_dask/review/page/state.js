@@ -35,16 +35,19 @@ export const focused = ({ screen: { list } }) => list.photos[list.focus];
 
 export function tabsOf(state) {
   const concept = conceptOf(state);
-  return concept ? ["answer", "finds", ...(state.run.has_cuts && concept.learned ? ["cut"] : []), "doubts"] : [];
+  return concept ? ["answer", "finds", ...(state.run.has_cuts && concept.learned ? ["cut"] : []), "doubts", "measure"] : [];
 }
 export const tabOf = ({ screen: { route } }) => route.concept && (route.tab ?? "answer");
-export const isAsking = (state) => tabOf(state) === "answer";
+export const isMeasuring = (state) => tabOf(state) === "measure";
+export const isAsking = (state) => tabOf(state) === "answer" || isMeasuring(state);
+/** What a person measures for: a width of the count's range, a precision or a recall, and its level. */
+export const goalOf = ({ screen: { route } }) => (route.goal ?? "width 0.5").split(" ");
 
 /** A photo's marks by concept, with the actions that are still on their way laid over them. */
 export function marksOf(state, photo) {
   const marks = { ...state.marks.get(photo.path) };
   for (const { shows } of state.outbox) Object.assign(marks, shows[photo.digest]);
-  return marks;
+  return isMeasuring(state) ? Object.fromEntries(Object.entries(marks).filter(([, mark]) => mark !== "found")) : marks;
 }
 export const answerOf = (state, photo, handle = state.screen.route.concept) => ({ yes: true, no: false })[marksOf(state, photo)[handle]] ?? null;
 export const isPending = (state, photo) => state.outbox.some(({ shows }) => photo.digest in shows);

@@ -16,13 +16,14 @@ from pydantic import BaseModel, Field
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files, writing
 
-FOLDER, VERSION = "answers", 2
+FOLDER, VERSION = "answers", 3
 #: It has a small JPEG of each answered picture, without a suffix, so that nothing lists it as a photo.
 COPIES = "taught"
 _NAME = re.compile(r"\d{8}-[0-9a-f]{8}\.json")
 
-#: How a photo came to be answered: the person chose it, htvw asked in order to learn, or drew it to measure.
-Origin = Literal["chosen", "asked", "drawn"]
+#: How a photo came to be answered: the person chose it, or htvw asked about it, or drew it from the finds to
+#: ask about. One that was sampled in order to measure teaches nothing.
+Origin = Literal["chosen", "asked", "drawn", "sampled"]
 
 
 class OfConcept(BaseModel):
@@ -32,11 +33,14 @@ class OfConcept(BaseModel):
     concept: str | None
 
 
-class Answer(OfConcept):
-    do: Literal["answer"] = "answer"
+class OfPhoto(OfConcept):
     photo: str  # its digest in the catalog
     picture: str = ""  # see images/identity.py; "" in version 1, and where a run opens no photos
     path: str  # where it lay, for people to read
+
+
+class Answer(OfPhoto):
+    do: Literal["answer"] = "answer"
     value: bool | None  # None takes an answer back
     origin: Origin = "chosen"
     time: str = ""  # in ISO 8601; "" in version 1
@@ -67,6 +71,27 @@ class Describe(OfConcept):
     description: str | None  # None leaves it to its examples and its name
 
 
+class Frame(OfConcept):
+    """More photos are stratified. Their strata are numbered on from those of the concept's earlier frames."""
+
+    do: Literal["frame"] = "frame"
+    file: str  # see frames.py
+    sizes: list[int]
+
+
+class Draw(OfPhoto):
+    do: Literal["draw"] = "draw"
+    unit: str  # its id in the frame, in hexadecimal
+    stratum: int
+    probability: float  # of inclusion, once this action's photos are drawn
+
+
+class Restart(OfConcept):
+    """The sample is given up, and its answers teach."""
+
+    do: Literal["restart"] = "restart"
+
+
 class Identify(BaseModel):
     """A job has found that the earlier answers for a digest or a picture belong to this picture."""
 
@@ -80,7 +105,10 @@ class Undo(BaseModel):
     action: str
 
 
-Change = Annotated[Answer | Rename | Merge | Cut | Describe | Identify | Undo, Field(discriminator="do")]
+Change = Annotated[
+    Answer | Rename | Merge | Cut | Describe | Frame | Draw | Restart | Identify | Undo,
+    Field(discriminator="do"),
+]
 
 
 class _Action(BaseModel):

@@ -10,7 +10,8 @@ from htvw_dask.sources.answers.log import Answer
 from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.rows import Row, fold
 
-_NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked"
+_NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked", "sampled"
+_FIELD_OF_ORIGIN = {"asked": "asked", "drawn": "checked", "sampled": "sampled"}
 
 
 def over_settings(answers: Answers, settings: Settings) -> Settings:
@@ -46,8 +47,24 @@ def over_rows(
         fields["judged"] = frozenset(map(fold, fields["judged"]))
         if row.listed:
             fields["unknowns"] |= added - fields["positives"] - fields["negatives"]
+        of_photo = _beside_given(row, fields, of_photo)
         result[number] = replace(row, **(_answered(fields, of_photo, exclusive) if of_photo else fields))
     return result
+
+
+def _beside_given(
+    row: Row, fields: Mapping[str, frozenset[str]], answers: Mapping[str, Answer]
+) -> dict[str, Answer]:
+    """A sampled photo or its copy may have a label. That goes on teaching, unless the answer corrects it."""
+    kept = {}
+    for name, answer in answers.items():
+        is_implied = row.listed and not row.incomplete and name not in fields["unknowns"]
+        is_given = row.split != "test" and (is_implied or name in fields["positives"] | fields["negatives"])
+        if answer.origin != "sampled" or not is_given:
+            kept[name] = answer
+        elif answer.value != (name in fields["positives"]):
+            kept[name] = answer.model_copy(update={"origin": "chosen"})
+    return kept
 
 
 def _answered(
@@ -62,6 +79,8 @@ def _answered(
     kept["judged"] |= keys
     for name, answer in answers.items():
         kept["positives" if answer.value else "negatives"] |= {name}
+        if answer.origin == "sampled":
+            kept["unknowns"] |= fields["unknowns"] & {name}  # as the learner is to see it
         if answer.origin != "chosen":
-            kept["asked" if answer.origin == "asked" else "checked"] |= {fold(name)}
+            kept[_FIELD_OF_ORIGIN[answer.origin]] |= {fold(name)}
     return kept

@@ -14,12 +14,28 @@ from htvw_dask.sources.answers.log import (
     Change,
     Cut,
     Describe,
+    Draw,
+    Frame,
     Identify,
     Merge,
     OfConcept,
+    OfPhoto,
     Rename,
+    Restart,
 )
 from htvw_dask.sources.rows import fold
+
+
+@dataclass
+class Sample:
+    """The photos that were drawn to measure a concept."""
+
+    frames: dict[str, int] = field(default_factory=dict)  # each file's number of strata
+    units: list[int] = field(default_factory=list)  # in the order of drawing
+    #: So many are in the sample: all up to the last that got a reply. The rest wait to be looked at.
+    n_seen: int = 0
+    #: By identity, how many had been drawn when each photo first was.
+    places: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -37,6 +53,22 @@ class Taught:
     photos: dict[str, Answer] = field(default_factory=dict)
     #: What stands over its settings under `concepts`.
     wishes: dict[str, Any] = field(default_factory=dict)
+    sample: Sample = field(default_factory=Sample)
+
+    def take(self, answer: Answer, identity: str) -> None:
+        """The answer for a drawn photo only measures, unless an earlier one for it has taught."""
+        earlier, sample = self.photos.pop(identity, None), self.sample
+        sample.n_seen = max(sample.n_seen, sample.places.get(identity, 0))
+        if answer.value is not None:
+            is_sampled = identity in sample.places and (earlier is None or earlier.origin == "sampled")
+            if is_sampled != (answer.origin == "sampled"):
+                answer = answer.model_copy(update={"origin": "sampled" if is_sampled else "asked"})
+            self.photos[identity], self.is_own = answer, True
+
+    def give_up_sample(self) -> None:
+        self.sample = Sample()
+        for identity, answer in list(self.photos.items()):
+            self.take(answer, identity)
 
 
 def _with_identities(changes: Sequence[Change]) -> list[tuple[Change, str]]:
@@ -45,7 +77,7 @@ def _with_identities(changes: Sequence[Change]) -> list[tuple[Change, str]]:
     result = []
     for change in reversed(changes):
         identity = ""
-        if isinstance(change, Answer | Identify):
+        if isinstance(change, OfPhoto | Identify):
             identity = now.get(then := change.picture or change.photo, then)
             if change.picture:
                 now[change.photo] = identity
@@ -106,10 +138,15 @@ class Answers:
 
     def _apply(self, change: OfConcept, concept: Taught, identity: str) -> None:
         match change:
-            case Answer(value=None):
-                concept.photos.pop(identity, None)
             case Answer():
-                concept.photos[identity], concept.is_own = change, True
+                concept.take(change, identity)
+            case Frame(file=file, sizes=sizes):
+                concept.sample.frames[file] = len(sizes)
+            case Draw(unit=unit):
+                concept.sample.units.append(int(unit, 16))
+                concept.sample.places.setdefault(identity, len(concept.sample.units))
+            case Restart():
+                concept.give_up_sample()
             case Cut(threshold=threshold):
                 concept.wishes["threshold"] = threshold
             case Describe(description=description):
@@ -122,6 +159,8 @@ class Answers:
                 concept.is_own = True
                 self._rename(concept, name)
             case Merge(into=into, sources=sources) if (other := self._with_id(into)) is not concept:
+                concept.give_up_sample()  # a No for one of them says nothing of both
+                other.give_up_sample()
                 self.former_names[concept.name], said = other.id, concept.photos.items()
                 other.photos |= {at: answer for at, answer in said if answer.value or at not in other.photos}
                 other.sources, other.is_own = other.sources.union(sources), True
@@ -180,6 +219,9 @@ class Answers:
 
     def wishes(self, name: str) -> dict[str, Any]:
         return concept.wishes if (concept := self.concepts.get(fold(name))) else {}
+
+    def sample(self, name: str) -> Sample:
+        return concept.sample if (concept := self.concepts.get(fold(name))) else Sample()
 
     @property
     def teach(self) -> bool:

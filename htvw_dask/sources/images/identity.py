@@ -19,16 +19,16 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2
 PICTURE_DIGITS, KEY_DIGITS = 24, 32
 
 Data = bytes | mmap
-#: Each is marked as PIXELS or LOOK, and is a stretch of the file or some bytes that stand for one.
+#: Each is marked as PIXELS, LOOK or EXIF, and is a stretch of the file or some bytes that stand for one.
 Parts = Iterator[tuple[int, slice | bytes]]
-PIXELS, LOOK = range(2)
+PIXELS, LOOK, EXIF = range(3)
 
 _TAGS = ExifTags.Base
 #: A TIFF's size, bits, compression, colour model, channels, layout, predictor, palette and JPEG tables.
 _TIFF_LAYOUT = 256, 257, 258, 259, 262, 277, 284, 317, 320, 322, 323, 338, 339, 347
 #: Where Panasonic's raw data starts. It runs to the end of the file.
 _RW2_START = 0x118
-_MAX_DIRECTORIES = 64
+_MAX_DIRECTORIES, _MAX_EXIF_BYTES = 64, 2**26
 
 
 def _number(data: Data, at: int, n_bytes: int) -> int:
@@ -41,6 +41,7 @@ def _orientation(meta_data: bytes) -> Parts:
     with suppress(Exception):  # no EXIF, or damaged
         (exif := Image.Exif()).load(meta_data)
         turn = str(exif.get(_TAGS.Orientation, 1))
+        yield EXIF, meta_data
     if turn != "1":
         yield LOOK, turn.encode()
 
@@ -112,6 +113,7 @@ def _tiff(data: Data) -> Parts:
         io.BytesIO(data) if isinstance(data, bytes) else data,
         [ImageFileDirectory_v2(header).next],
     )
+    yield EXIF, header + data[len(header) : _MAX_EXIF_BYTES]
     for offset in offsets:
         stream.seek(offset)
         (tags := ImageFileDirectory_v2(header)).load(stream)  # type: ignore[arg-type]
@@ -176,6 +178,7 @@ def _heif(data: Data) -> Parts:
     if data[8:12] == b"crx ":
         yield PIXELS, top[b"mdat"]
         yield from _orientation(data[top[b"moov"]].partition(b"CMT1")[2])
+        yield EXIF, data[top[b"moov"]].partition(b"CMT2")[2]
         return
     meta = dict(_boxes(data, top[b"meta"].start + 4, top[b"meta"].stop))
     entries = _boxes(data, meta[b"iinf"].start + (8 if data[meta[b"iinf"].start] else 6), meta[b"iinf"].stop)
@@ -185,6 +188,8 @@ def _heif(data: Data) -> Parts:
     for item, extent in _extents(data[meta[b"iloc"]]):
         if kinds[item] not in (b"Exif", b"mime", b"uri "):
             yield PIXELS, extent
+        elif kinds[item] == b"Exif":
+            yield EXIF, data[extent][4 + _number(data, extent.start, 4) :]
     yield LOOK, meta[b"iprp"]
 
 
@@ -213,10 +218,15 @@ def _parts(data: Data) -> list[tuple[int, slice | bytes]]:
     return [(PIXELS, slice(None))]
 
 
+def exif_blocks(data: Data) -> list[bytes]:
+    return [part for role, part in _parts(data) if role == EXIF and isinstance(part, bytes)]
+
+
 def key_of(data: Data) -> str:
     """Return a file's picture, followed by its look."""
     hashes = hashlib.sha256(), hashlib.sha256()
     with memoryview(data) as view:
         for role, part in _parts(data):
-            hashes[role].update(view[part] if isinstance(part, slice) else part)
+            if role != EXIF:
+                hashes[role].update(view[part] if isinstance(part, slice) else part)
     return (hashes[PIXELS].hexdigest()[:PICTURE_DIGITS] + hashes[LOOK].hexdigest())[:KEY_DIGITS]

@@ -14,6 +14,7 @@ from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedContainerErro
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.retry import RefusedError, StorageError, with_retries
 from htvw_dask.sources.images.decoding import may_be_picture
+from htvw_dask.sources.images.exif import exif_of
 from htvw_dask.sources.images.identity import Data, key_of
 
 MAX_FILE_BYTES = 2 * 2**30
@@ -29,6 +30,7 @@ MAX_HELD_BYTES = 64 * 2**20
 class Hashes(NamedTuple):
     digest: str  # of the bytes
     key: str  # see identity.py
+    exif: str  # see exif.py
 
 
 def _refusal(location: str, error: PermissionError) -> str:
@@ -110,7 +112,7 @@ def read_photo(location: str) -> bytes:
 
 
 def hashes_of(data: Data) -> Hashes:
-    return Hashes(digest_of(data), key_of(data))
+    return Hashes(digest_of(data), key_of(data), exif_of(data))
 
 
 def hash_photo(location: str) -> Hashes:

@@ -11,7 +11,7 @@ from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.paths.splits import VALIDATION_TRAINS, as_split, is_unlabelled, part_named
 from htvw_dask.sources.readers.annotations import with_photos
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection, Row, Split, fold, merged
+from htvw_dask.sources.rows import Collection, Row, Split, as_json, fold, merged
 from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.columns import Columns, has_plain_names, other_columns, photo_column, shown
 from htvw_dask.sources.tables.headers import is_photo_column
@@ -44,10 +44,11 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
     used = columns.used()
     if source.labels_from == "none":
         columns.concepts, columns.value = [], None  # so that no slip in them stops the job
-    if ignored := [name for at, name in enumerate(table.header) if name and at not in used]:
+    columns.others = [at for at, name in enumerate(table.header) if name and at not in used - {columns.group}]
+    if unused := [table.header[at] for at in columns.others if at != columns.group]:
         table.notices.append(
-            f"{table.location}: ignored the columns [{shown(ignored)}]; "
-            "to use one, name it in table.labels or table.tags"
+            f"{table.location}: kept the columns [{shown(unused)}] for counts and exports; "
+            "to learn from one, name it in table.labels or table.tags"
         )
 
     plain = has_plain_names(table, columns)
@@ -144,7 +145,10 @@ def _rows(
                 split_lists and (split == "train" or (split == "test" and test_labelled))
             )
             group = "" if columns.group is None else text(cells[columns.group])
-            yield Row(path, location, said[0], said[1], said[2], listed, tags_in(cells), split, group)
+            others = as_json(
+                {table.header[at]: redact(text(cells[at])) for at in columns.others if cells[at]}
+            )
+            yield Row(path, location, *said[:3], listed, tags_in(cells), split, group, columns=others)
 
     lines = PhotoTable.of(each_line())
     if lines.has_distinct_paths():

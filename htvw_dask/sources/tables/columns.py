@@ -50,6 +50,8 @@ class Columns:
     tags: list[int] = field(default_factory=list)
     split: int | None = None
     group: int | None = None
+    #: These are kept with each photo, and teach nothing.
+    others: list[int] = field(default_factory=list)
     #: If no column was taken for labels, what the user can do about it.
     why_no_labels: str = ""
 
