@@ -144,3 +144,21 @@ def test_a_tab_follows_what_another_did_to_its_concept(page, folder):
         page.click("dialog button", "Remove")
         page.shows("h1", "Your archive")
         assert htvw_dask.open_run(folder).concepts == ["cat"]
+
+
+def test_measuring_narrows_the_ranges_and_shows_no_score(page, folder, truth):
+    with reviewing(folder) as (_, address):
+        page.browser.get(address)
+        page.click(".tabs a", "Measure")
+        page.shows(".measure .verdict", "more answers")
+        page.click(".measure button", "Start measuring")
+        for n_pages in range(1, 4):
+            paths = page.paths(".questions .tile")
+            assert not page.find(".tile figcaption b, .tile[data-state=found]")
+            page.press(*("y" if truth[path] == "cat" else "n" for path in paths[:11]), Keys.ENTER)
+            page.shows(".measure .figures > :last-child b", str(11 * n_pages))
+            page.until(lambda: page.paths(".questions .tile") != paths)  # noqa: B023
+        measured = htvw_dask.open_run(folder).measure("cat")
+        page.shows(".measure .figures", "{}–{}".format(*measured.count_range))
+        page.click(".measure a", "3 not judged")
+        page.shows(".count", "3 photos")

@@ -14,14 +14,15 @@ const CUTS = {
   "recall 0.8": "Miss at most 20%", "recall 0.9": "Miss at most 10%", "recall 0.95": "Miss at most 5%",
 };
 
-function figures({ count_range: counts, precision_range: precision, recall_range: recall, n_measured: answers }, hasFinds) {
+function figures({ count_range: counts, precision_range: precision, recall_range: recall, n_measured: answers, n_unjudged: passed }, { handle, found }) {
   const share = ([low, high], words) => h("div", null, h("b", null, range({ low, high })), h("span", null, words), rangeBar({ low, high }));
+  const unjudged = link({ concept: handle, tab: "finds", source: "unjudged" }, null, `${number(passed)} not judged`);
   return h(
     ".figures", { "aria-live": "polite" },
     h("div", null, h("b", null, [...new Set(counts)].map(number).join("–")), h("span", null, "photos show it, beside your examples")),
-    hasFinds && share(precision, "of the finds are right"),
+    found > 0 && share(precision, "of the finds are right"),
     share(recall, "of all were found"),
-    h("div", null, h("b", null, number(answers)), h("span", null, "measured")),
+    h("div", null, h("b", null, number(answers)), h("span", null, "measured", passed > 0 && ["; ", unjudged])),
   );
 }
 
@@ -33,16 +34,15 @@ function progress(state, { threshold, answers_needed: needed }) {
 }
 
 export function measure(state) {
-  const { handle, found } = conceptOf(state);
-  const reply = state.data.measure?.question.includes(JSON.stringify(handle)) && replyOf(state, "measure", true);
+  const concept = conceptOf(state);
+  const reply = state.data.measure?.question.includes(JSON.stringify(concept.handle)) && replyOf(state, "measure", true);
   const goals = Object.entries({ ...WIDTHS, ...(state.run.has_cuts && CUTS) }).map(([value, text]) => h("option", { value }, text));
   const onchange = ({ target }) => (target.blur(), update(filter, { goal: target.value }));
-  const unjudged = link({ concept: handle, tab: "finds", source: "unjudged" }, null, "Look again");
   return [
     h(
       ".card.measure", null,
       reply?.count_range && hasBegun(state)
-        ? figures(reply, found > 0)
+        ? figures(reply, concept)
         : h("p", null, "Answer for photos that are drawn at random. That gives 95% ranges for how many show this concept, how many finds are right and how many were missed, however good or bad the finds are. These answers correct the labels, but do not teach, so teach first."),
       h(
         ".row", null,
@@ -51,9 +51,7 @@ export function measure(state) {
         hasBegun(state) ? button("Start again", on(openDialog, "restart"), "quiet") : button("Start measuring", on(filter, { begun: true }), "primary"),
       ),
     ),
-    hasBegun(state) && questions(state, [
-      reply?.n_out_of_date > 0 && h("p.note.after", null, `Out of date: ${plural(reply.n_out_of_date, "photo")} came after the sample was drawn.`),
-      reply?.n_unjudged > 0 && h("p.note.after", null, `The ranges allow for ${plural(reply.n_unjudged, "photo")} that you could not tell. `, unjudged),
-    ]),
+    reply?.n_out_of_date > 0 && h("p.note", null, `Out of date: ${plural(reply.n_out_of_date, "photo")} came after the sample was drawn.`),
+    hasBegun(state) && questions(state, null),
   ];
 }
