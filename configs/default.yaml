@@ -15,6 +15,11 @@ features:
     neighbours: 32
     topology: {order: 2, cap: 4, weight: 0.05}
     pooling: max
+  cells:  # only for saying where each find is
+    kind: regions
+    encoder: hard
+    words: 32
+    weight: 0
   tags:
     kind: tags
     weight: 0.5

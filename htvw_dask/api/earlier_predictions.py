@@ -1,5 +1,6 @@
 """What `predict --only-new` may keep of the predictions that a folder holds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,10 +11,14 @@ import numpy as np
 
 from htvw_dask.api.applying import Predicted
 from htvw_dask.errors import PASSING, InputError, PhotoError
+from htvw_dask.index.features.regions import regions_feature
 from htvw_dask.index.features.user_vectors import UserVectors
 from htvw_dask.learn.description import ModelDescription
 from htvw_dask.learn.model import Verdict
+from htvw_dask.learn.regions import DETECTORS
+from htvw_dask.methods.regions.places import Region
 from htvw_dask.publish.exports.places import Seen, read_seen
+from htvw_dask.publish.exports.regions import read_regions
 from htvw_dask.publish.exports.tables import read_annotations, read_scores, read_skipped
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files, store
@@ -27,6 +32,7 @@ from htvw_dask.sources.rows import Row
 def model_key(description: ModelDescription, precision: float | None) -> str:
     """Name what decides a photo's result. A run that saves the same model again keeps the key."""
     heads = [files.join(description.folder, "heads", str(n)) for n in range(description.n_heads)]
+    heads += [files.join(description.folder, DETECTORS)] if regions_feature(description.settings) else []
     content = [(store.read(head), store.read_meta(head)) for head in heads]
     return store.fingerprint(content, description.concepts, description.settings.labels.exclusive, precision)
 
@@ -48,7 +54,7 @@ class Kept(NamedTuple):
         if isinstance(verdict := predicted.result, str) or not (n := len(self.concepts) - len(verdict[0])):
             return predicted
         scores, decided = np.append(verdict[0], [np.nan] * n), np.append(verdict[1], [False] * n)
-        return predicted._replace(result=Verdict(scores, decided))
+        return predicted._replace(result=verdict._replace(scores=scores, decided=decided))
 
 
 class EarlierPredictions:
@@ -101,11 +107,17 @@ class EarlierPredictions:
         for old, name in enumerate(now.values()):
             if name in concepts:
                 columns[:, concepts.index(name)] = np.fmax(columns[:, concepts.index(name)], scores[:, old])
-        results = {}
+        results, regions = {}, defaultdict[str, list[Region]](list)
+        for path, region in read_regions(self._out):
+            regions[path] += [region._replace(concept=name)] if (name := now.get(region.concept)) else []
         for row, then, _ in kept:
             if row.path in places:
                 names = set(map(now.get, labels[row.path]))
-                verdict = Verdict(columns[places[row.path]], np.array([name in names for name in concepts]))
+                verdict = Verdict(
+                    columns[places[row.path]],
+                    np.array([name in names for name in concepts]),
+                    regions[row.path],
+                )
                 results[row.location] = Predicted(verdict, then, row.exif)
             elif not skipped[row.path].startswith(PASSING):
                 results[row.location] = Predicted(skipped[row.path], then, row.exif)

@@ -15,6 +15,7 @@ from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.learn.description import read_description
 from htvw_dask.publish.exports.labels import LABELS, labels_table, predicted_labels
 from htvw_dask.publish.exports.places import SEEN, seen_table
+from htvw_dask.publish.exports.regions import REGIONS, regions_table
 from htvw_dask.publish.exports.tables import earlier_photos, result_tables
 from htvw_dask.publish.result import Result
 from htvw_dask.runtime.execution.progress import Journal
@@ -37,12 +38,15 @@ def _tables(
     rows: Sequence[Row], results: Sequence[Predicted], concepts: list[str], keys: Sequence[str]
 ) -> dict[str, Iterable[bytes]]:
     pairs, names = zip(rows, results, strict=True), np.array(concepts, object)
-    scored = [(row.path, *result) for row, (result, *_) in pairs if not isinstance(result, str)]
+    scored = [(row.path, *result[:2]) for row, (result, *_) in pairs if not isinstance(result, str)]
+    verdicts = ((row.path, each.result) for row, each in zip(rows, results, strict=True))
+    regions = ((path, at) for path, each in verdicts if not isinstance(each, str) for at in each.regions)
     scores = np.reshape([row_scores for _, row_scores, _ in scored], (-1, len(concepts)))
     described = (replace(row, exif=each.exif) for row, each in zip(rows, results, strict=True))
     annotations = ((path, list(names[decided]), "predicted") for path, _, decided in scored)
     return result_tables(rows, _reasons(results), concepts, scores, annotations) | {
         LABELS: labels_table(predicted_labels(scored, concepts)),
+        REGIONS: regions_table(regions),
         SEEN: seen_table(described, (each.stamp for each in results), keys),
     }
 

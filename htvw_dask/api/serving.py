@@ -13,7 +13,7 @@ from htvw_dask.index.features.user_vectors import UserVectors
 from htvw_dask.learn.description import read_description
 from htvw_dask.learn.model import PHOTOS_AT_ONCE, Model, networks_now
 from htvw_dask.methods.arrays import ranges_of
-from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
+from htvw_dask.publish.exports.frames import labels_frame, regions_frame, scores_frame, skipped_frame
 from htvw_dask.publish.exports.labels import predicted_labels
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.images.sources import as_file
@@ -21,10 +21,16 @@ from htvw_dask.sources.keywords.reading import add_as_tags
 from htvw_dask.sources.rows import Collection, Row, as_tags, names_in
 
 
-class Predictions(NamedTuple):
+class _Tables(NamedTuple):
     scores: pd.DataFrame
     labels: pd.DataFrame
     skipped: pd.DataFrame
+
+
+class Predictions(_Tables):
+    """It unpacks as three tables, and has a fourth."""
+
+    regions: pd.DataFrame
 
 
 def _listed(images: Any) -> list[Any]:
@@ -74,13 +80,17 @@ class LoadedModel:
             encoded = self._model.encode(_files(images[part.start : part.stop]))
             results += self._model.judge(encoded, documents[part.start : part.stop])
         pairs = list(zip(names, results, strict=True))
-        scored: list[Any] = [(name, *result) for name, result in pairs if not isinstance(result, str)]
+        scored: list[Any] = [(name, *result[:2]) for name, result in pairs if not isinstance(result, str)]
         scores = np.reshape([row for _, row, _ in scored], (-1, len(self.concepts)))
-        return Predictions(
+        found = Predictions(
             scores_frame((name for name, _, _ in scored), self.concepts, scores),
             labels_frame(predicted_labels(scored, self.concepts)),
             skipped_frame((name, result) for name, result in pairs if isinstance(result, str)),
         )
+        found.regions = regions_frame(
+            (n, at) for n, each in pairs if not isinstance(each, str) for at in each.regions
+        )
+        return found
 
 
 def load_model(run: str | os.PathLike[str], *, pretrained: str | Sequence[str] | None = None) -> LoadedModel:
@@ -102,8 +112,8 @@ def load_model(run: str | os.PathLike[str], *, pretrained: str | Sequence[str] |
             The names, in the order of the columns of `scores`.
         predict(images, tags=None)
             `images` are paths, URLs, bytes, PIL images or RGB arrays, and `tags` has each one's tags. It
-            gives the DataFrames `scores`, `labels` and `skipped`, as those of `Result`. A picture that has
-            no path goes by its position in `images`.
+            gives the DataFrames `scores`, `labels`, `skipped` and `regions`, as those of `Result`. A picture
+            that has no path goes by its position in `images`.
 
     Examples
     --------

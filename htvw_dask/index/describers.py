@@ -33,6 +33,8 @@ class Describer:
     is_costly: ClassVar[bool] = False
     photos_a_pass: ClassVar[int] = 1
     uses_network: ClassVar[bool] = False
+    #: Whether its stored descriptors outlast the job, in case the settings change.
+    is_kept: ClassVar[bool] = True
 
     @property
     def n_dims(self) -> int:

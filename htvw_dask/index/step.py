@@ -34,7 +34,7 @@ from htvw_dask.index.vocabulary import choose_basis, fit_vocabularies
 from htvw_dask.methods.learning.prompts import ANYTHING
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.settings.schema import Settings
-from htvw_dask.runtime.storage import store
+from htvw_dask.runtime.storage import store, writing
 from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.answers.judgements import Hashes
 from htvw_dask.sources.table import PhotoTable
@@ -170,6 +170,8 @@ def index(
     vectors, extracted = _describe(run, listed, networks)
     with run.journal.stage("encode"):
         encode(run.cache, run.settings, listed, vectors, extracted)
+        for url in (stored.url for describer, stored in extracted.whole.items() if not describer.is_kept):
+            writing.remove_below(url)
         items = list_items(run.settings, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
         found = _with_pixel_features(run.cache, Index(collection, rows, items, {}, {}, networks), vectors)

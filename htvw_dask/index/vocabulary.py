@@ -137,7 +137,7 @@ def _fit(url: str, plan: Plan, seed: int) -> None:
         plan.recipe.encoder_spec(), reduction, sample["points"], centres, seed, sample["photos"]
     )
     meta = {"n_words": len(centres), "shrunk": len(centres) < plan.recipe.words, "n_dims": encoder.n_dims}
-    store.write(url, encoder.arrays(), meta)
+    store.write(url, encoder.arrays() | plan.recipe.statistics(sample["points"]), meta)
 
 
 def fit_vocabularies(

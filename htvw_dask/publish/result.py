@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from htvw_dask.publish.exports.labels import read_labels
+from htvw_dask.publish.exports.regions import read_regions
 from htvw_dask.publish.exports.tables import read_scores, read_skipped
 
 if TYPE_CHECKING:
@@ -31,9 +32,9 @@ class Result:
         For each reason why files in the collection have no row at all, how many they are.
     n_kept : int
         How many photos kept their earlier result under `only_new`.
-    scores, labels, skipped : DataFrame
+    scores, labels, regions, skipped : DataFrame
         Read from the folder when first used. `scores` has a row for each path and a column for each concept.
-        `labels` is labels.csv, and `skipped` has the columns path and reason.
+        `labels` and `regions` are those tables, and `skipped` has the columns path and reason.
 
     Examples
     --------
@@ -64,6 +65,12 @@ class Result:
         from htvw_dask.publish.exports.frames import labels_frame
 
         return labels_frame(read_labels(self.folder))
+
+    @cached_property
+    def regions(self) -> "pd.DataFrame":
+        from htvw_dask.publish.exports.frames import regions_frame
+
+        return regions_frame(read_regions(self.folder))
 
     @cached_property
     def skipped(self) -> "pd.DataFrame":

@@ -9,12 +9,15 @@ from htvw_dask.errors import InputError
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.similarity import Similarity
 from htvw_dask.learn.description import ModelDescription, idle_models, read_description
+from htvw_dask.learn.regions import DETECTORS
 from htvw_dask.learn.step import Trained, learn
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
+from htvw_dask.publish.annotate.found_places import FoundPlaces
 from htvw_dask.publish.annotate.save_model import write_model
 from htvw_dask.publish.annotate.scores import Annotated, annotate
 from htvw_dask.publish.exports.labels import LABELS, labels_of, labels_table
+from htvw_dask.publish.exports.regions import REGIONS, regions_table
 from htvw_dask.publish.exports.tables import ORIGINS, origins_table, result_tables
 from htvw_dask.publish.report.composing import compose_report
 from htvw_dask.publish.report.content import Report
@@ -79,6 +82,7 @@ def _replace(
     annotated: Annotated,
     model: ModelDescription,
     report: Report,
+    places: FoundPlaces,
     learned: Mapping[str, Any],
 ) -> Result:
     (rows, reasons), concepts, description = run.index.listed(), annotated.concepts, _describe(run, learned)
@@ -89,6 +93,7 @@ def _replace(
             LABELS: labels_table(labels_of(annotated.rows, concepts, annotated.scores, annotated.predicted)),
             "doubtful_labels.csv": doubtful_labels_table(annotated),
             "duplicates.csv": duplicates_table(run.settings, run.index, annotated),
+            REGIONS: regions_table(places),
             ORIGINS: origins_table(annotated.rows),
             "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
             "report.html": [render(report, description, skipped)],
@@ -116,7 +121,13 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
         model = write_model(
             run, training.concepts, trained.vocabularies, trained.graphs, embedding.eigenmaps, annotated.heads
         )
-        report = compose_report(run, training, annotated, trained.features, embedding)
+        if annotated.regions:
+            store.write(
+                files.join(run.folder, "model", model.folder, DETECTORS),
+                annotated.regions.detectors._asdict(),
+            )
+        places = FoundPlaces(run, annotated)
+        report = compose_report(run, training, annotated, places, trained.features, embedding)
     methods = {
         name: each.method._asdict()
         for name, each in zip(annotated.concepts, annotated.posteriors, strict=True)
@@ -127,7 +138,7 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
         "chosen": {**read_head(trained.heads[0]).chosen, "methods": methods},
         "components": embedding.components,
     }
-    return _replace(run, claim, annotated, model, report, learned)
+    return _replace(run, claim, annotated, model, report, places, learned)
 
 
 def unchanged_result(run: OpenedRun) -> Result | None:
@@ -167,4 +178,4 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
         annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
     report = Report(run.folder, [], None, None, 0, 0, 0, is_fair_sample=False)
     learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
-    return _replace(run, claim, annotated, model, report, learned)
+    return _replace(run, claim, annotated, model, report, FoundPlaces(run, annotated), learned)

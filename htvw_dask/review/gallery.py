@@ -14,8 +14,10 @@ from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.similarity import Similarity
 from htvw_dask.learn.measuring.population import UnitIds
+from htvw_dask.learn.regions import cell_matrix
 from htvw_dask.methods.arrays import Array
 from htvw_dask.review.clusters import ShortVectors
+from htvw_dask.review.regions import QuickRegions
 from htvw_dask.review.text_search import Matcher
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.answers.replay import Answers
@@ -73,6 +75,10 @@ class Gallery(RowFinder):
             advice = f"The photos of {self.index.collection} are not there. {if_moved(self.run.folder)}"
             self._advice = time.monotonic() + PROBE_EVERY, advice if has_moved else ""
         return self._advice[1]
+
+    @cached_property
+    def regions(self) -> QuickRegions | None:
+        return QuickRegions(self.run, matrix) if (matrix := cell_matrix(self.run)) else None
 
     @cached_property
     def unit_ids(self) -> UnitIds:

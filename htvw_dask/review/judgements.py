@@ -3,16 +3,19 @@
 from htvw_dask.errors import InputError
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.regions.places import in_pixels
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import table_of
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.storage import writing
-from htvw_dask.sources.answers.judgements import MARK, PICTURE
+from htvw_dask.sources.answers.judgements import BOX_COLUMNS, MARK, PICTURE
 from htvw_dask.sources.answers.log import Answer, AnswerLog
 from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.images.exif import size_in
 from htvw_dask.sources.tables.sheets import read_sheet, text
 
 #: Release 0.2 wrote the first four columns.
+#: BOX_COLUMNS follow if any answer has a box.
 HEADER = ["path", "concept", "value", "htvw_origin", PICTURE, "htvw_time"]
 
 
@@ -28,7 +31,7 @@ def _check_replaceable(out: str, log: AnswerLog, rows: list[tuple[str, ...]]) ->
         sheet = read_sheet(out)
     except (InputError, OSError):
         sheet = None
-    if sheet is None or sheet.header not in (HEADER, HEADER[:4]):
+    if sheet is None or sheet.header not in (HEADER, HEADER[:4], [*HEADER, *BOX_COLUMNS]):
         raise writing.in_the_way(out)
     answers = [change for change in log.changes() if isinstance(change, Answer)]
     known = [*rows, *(_cells(a, a.path, a.concept or "", at) for a in answers for at in (a.photo, a.picture))]
@@ -42,18 +45,22 @@ def _check_replaceable(out: str, log: AnswerLog, rows: list[tuple[str, ...]]) ->
 
 def export(run: str, out: str) -> ExportSummary:
     """Name each photo as the run does now or, if it is gone, as it did when it was answered."""
-    answers, paths = Answers.replay(log := AnswerLog(run)), {}
+    answers, paths, sizes = Answers.replay(log := AnswerLog(run)), {}, dict[str, tuple[int, ...]]()
     if latest(run, "index"):
         finder = RowFinder(index := OpenedRun.from_store(run).index)
         for identity in answers.by_photo:
             numbers = finder.rows_with(identity)
             paths[identity] = [index.rows[row].path for row in numbers if not index.rows.is_gone[row]]
+            sizes[identity] = next((size_in(row.exif) for row in index.rows[numbers] if row.exif), ())
     rows = sorted(
-        _cells(answer, path, concept, identity)
+        _cells(answer, path, concept, identity) + tuple(map(str, box))
         for identity, of_photo in answers.by_photo.items()
         for concept, answer in of_photo.items()
         for path in paths.get(identity) or [answer.path]
+        for box in (sizes.get(identity) and [in_pixels(box, sizes[identity]) for box in answer.boxes]) or [()]
     )
+    header = [*HEADER, *BOX_COLUMNS][: max(map(len, [HEADER, *rows]))]
+    rows = [row + ("",) * (len(header) - len(row)) for row in rows]
     _check_replaceable(out, log, rows)
-    writing.write(out, b"".join(table_of(HEADER, rows)), lambda _: True, durable=True)
+    writing.write(out, b"".join(table_of(header, rows)), lambda _: True, durable=True)
     return ExportSummary(len(answers.by_photo), 0)

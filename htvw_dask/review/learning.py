@@ -15,6 +15,7 @@ import numpy as np
 from htvw_dask.learn.answered import with_answers
 from htvw_dask.learn.measuring.population import Stated
 from htvw_dask.learn.measuring.survey import Survey
+from htvw_dask.learn.regions import Boxes, RegionEvidence, adds_to_scores, boxes_in
 from htvw_dask.learn.step import learn
 from htvw_dask.learn.train.labels import Known, origins_of, trainable
 from htvw_dask.learn.train.prompts import described_among
@@ -22,11 +23,12 @@ from htvw_dask.learn.train.sample import SampleOfRun
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.evidence import ASKED
 from htvw_dask.methods.learning.precision import align_heads, on_one_scale
+from htvw_dask.methods.regions.detector import Detector
 from htvw_dask.publish.annotate.scores import Annotated, annotate
 from htvw_dask.publish.annotate.thresholds import threshold_of
 from htvw_dask.review.gallery import Gallery
 from htvw_dask.review.outcome import Counts, Labels, Outcome, Standing
-from htvw_dask.review.quick import QuickLearner
+from htvw_dask.review.quick import Learned, QuickLearner, with_detector
 from htvw_dask.runtime.storage import store
 from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.answers.replay import Answers
@@ -74,7 +76,15 @@ class _LabelState:
         known = self.known.labels[:, column := self.concepts.index(concept)] != UNKNOWN
         wishes = [wish for name, wish in self.settings.concepts.items() if fold(name) == fold(concept)]
         said = self.known.items[known], self.known.labels[known, column], self.known.origins[known, column]
-        return store.fingerprint(*said, wishes, self.bare_copies)
+        return store.fingerprint(*said, wishes, self.bare_copies, list(self.boxes[fold(concept)].items()))
+
+    def of_items(self, concept: str) -> tuple[Array, Array]:
+        """Give every item's label and its origin."""
+        return self.known.on(np.arange(len(self._gallery.index.items)), self.concepts.index(concept))
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return boxes_in(zip(self._gallery.items[self.numbers].tolist(), self._rows, strict=True))
 
     def stated(self, concept: str) -> Stated:
         """Of the scored rows."""
@@ -146,14 +156,34 @@ class Learning:
             (hash(tuple(replies)), said.n_answers[fold(concept)], answers.sample(concept).n_seen),
         )
 
+    def _evidence(self, said: _LabelState, concept: str, values: Array) -> RegionEvidence:
+        assert self.gallery.regions
+        boxes, background = said.boxes[fold(concept)], self.gallery.regions.background
+        return RegionEvidence.of(*said.of_items(concept), boxes, values, background)
+
+    def _values(self, said: _LabelState, concept: str) -> Iterator[Learned | None]:
+        (classes,), regions = self._sample.classes([concept], said.answers.name_now), self.gallery.regions
+        for learned in self._quick.values(concept, *said.of_items(concept), classes, said.settings):
+            if learned and regions and adds_to_scores(self.gallery.run):
+                yield from with_detector(
+                    regions, learned, self._evidence(said, concept, learned.held_out[-1])
+                )
+            else:
+                yield learned
+
+    def detector(self, answers: Answers, concept: str) -> Detector | None:
+        said, gallery = self._after(answers), self.gallery
+        if not gallery.regions or concept not in said.concepts:
+            return None
+        values = np.zeros(len(gallery.index.items))
+        values[gallery.items[gallery.scored]] = self.outcome(answers, concept).values[gallery.scored]
+        return gallery.regions.fit(self._evidence(said, concept, values)).detector
+
     def _learn_alone(self, said: _LabelState, concept: str, labels: Labels) -> Iterator[Outcome | None]:
         items, calibrating, bare = self.gallery.items, self._sample.calibration_items, said.bare_copies
-        of_items, origins = said.known.on(
-            np.arange(len(self.gallery.index.items)), said.concepts.index(concept)
-        )
+        of_items, origins = said.of_items(concept)
         said_of_them = of_items[calibrating], origins[calibrating]
-        (classes,) = self._sample.classes([concept], said.answers.name_now)
-        for learned in self._quick.values(concept, of_items, origins, classes, said.settings):
+        for learned in self._values(said, concept):
             if learned is None:
                 yield None
                 continue

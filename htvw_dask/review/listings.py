@@ -10,6 +10,7 @@ from htvw_dask.learn.doubts import doubtful_labels
 from htvw_dask.methods.arrays import POSITIVE, UNKNOWN, Array
 from htvw_dask.methods.learning.prompts import count_good_matches
 from htvw_dask.review.gallery import Gallery
+from htvw_dask.review.page_actions import RelativeBox
 from htvw_dask.review.session import Session
 
 MAX_NEAR = 20
@@ -28,6 +29,8 @@ class Query(BaseModel):
     value: str = ""
     group: int = 0
     like: list[str] = []
+    #: A place in the first of those photos.
+    box: RelativeBox | None = None
     text: str = ""
     threshold: float = 0.5
 
@@ -52,6 +55,8 @@ def _group(review: Session, query: Query) -> Array:
 def _like(review: Session, query: Query) -> Array:
     gallery = review.gallery
     items = gallery.items[[gallery.number(path) for path in query.like or [""]]]
+    if query.box and gallery.regions:
+        return _falling(gallery.regions.like(int(items[0]), query.box)[gallery.items], gallery.is_scored)
     return _falling(gallery.similarity_to(tuple(items))[gallery.items], gallery.is_scored)
 
 

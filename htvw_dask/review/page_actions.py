@@ -10,6 +10,9 @@ from htvw_dask.review.session import Session
 from htvw_dask.sources.answers import log
 from htvw_dask.sources.rows import named_few
 
+Share = Annotated[float, Field(ge=0, le=1)]
+RelativeBox = tuple[Share, Share, Share, Share]
+
 
 class Shown(BaseModel):
     """A photo as the page showed it."""
@@ -17,6 +20,7 @@ class Shown(BaseModel):
     path: str
     digest: str
     origin: log.Origin | None = None
+    box: RelativeBox | None = None
 
     def row_in(self, gallery: Gallery) -> int:
         """A job may have moved the photo since, or put another in its place."""
@@ -45,7 +49,7 @@ class Answer(_Action):
                 for concept, value in self.values
                 if not (self.only_open and review.spelled(concept) in said)
             ]
-        review.answer_all(answers)
+        review.answer_all(answers, {photo.row_in(gallery): photo.box for photo in self.photos if photo.box})
 
 
 class Add(_Action):

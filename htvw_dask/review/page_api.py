@@ -15,7 +15,9 @@ from pydantic import Field, validate_call
 
 from htvw_dask.errors import InputError
 from htvw_dask.index.features.prompts import learns_from_words
+from htvw_dask.learn.regions import adds_to_scores
 from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.regions.places import heat_map, places
 from htvw_dask.methods.survey.design import Aim
 from htvw_dask.redaction import redact
 from htvw_dask.review.concept_names import BY_ID
@@ -48,6 +50,13 @@ class PageApi:
     def _tile(self, row: int, outcome: Outcome | None = None) -> Json:
         tile: Json = {"path": self._review.gallery.rows[row].path, "digest": self._review.gallery.digest(row)}
         return tile | {"score": float(outcome.scores(row))} if outcome and outcome.posterior else tile
+
+    def _with_places(self, tiles: list[Json], rows: Sequence[int], concept: str | None) -> list[Json]:
+        """Where things are small, each tile gets the place that is most like the concept."""
+        if concept and adds_to_scores(self._review.gallery.run):
+            for tile, seen in zip(tiles, self._review.seen_by_detector(concept, rows), strict=False):
+                tile["place"] = places(*seen, count=1)[:, 1:].round(4).ravel().tolist() or None
+        return tiles
 
     def _marks(self, rows: Sequence[int], concept: str | None) -> dict[str, dict[str, str]]:
         """Say, by path and handle, which labels some rows have. Only the `concept` can be `denied`."""
@@ -134,6 +143,7 @@ class PageApi:
             "advice": gallery.advice_if_moved(),
             "has_cuts": not gallery.run.settings.labels.exclusive,
             "reads_words": learns_from_words(gallery.run.settings),
+            "has_regions": bool(gallery.regions),
             "has_dates": gallery.details.has_dates,
             "columns": list(gallery.details.columns),
             "unsaved": review.unsaved,
@@ -149,9 +159,10 @@ class PageApi:
     @validate_call
     def ask(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], passed: list[str]) -> Json:
         chosen = self._review.questions(concept, count, passed)
+        rows, tiles = [row for row, _ in chosen], [self._tile(row) | {"origin": how} for row, how in chosen]
         return {
-            "photos": [self._tile(row) | {"origin": origin} for row, origin in chosen],
-            "marks": self._marks([row for row, _ in chosen], None),
+            "photos": self._with_places(tiles, rows, concept),
+            "marks": self._marks(rows, None),
             "total": len(chosen),
             "n_open": int(self._review.is_open(concept).sum()),
         }
@@ -159,7 +170,8 @@ class PageApi:
     @validate_call
     def sample(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], aim: Aim) -> Json:
         rows = self._review.gallery.scored[self._review.drawn(concept, count, aim)].tolist()
-        return {"photos": list(map(self._tile, rows)), "marks": self._marks(rows, None), "total": len(rows)}
+        tiles = self._with_places(list(map(self._tile, rows)), rows, concept)
+        return {"photos": tiles, "marks": self._marks(rows, None), "total": len(rows)}
 
     @validate_call
     def measure(
@@ -193,18 +205,29 @@ class PageApi:
             "listing": listing,
             "total": len(found.rows),
             "divider": found.divider,
-            "photos": [self._tile(row, outcome) for row in rows.tolist()],
+            "photos": self._with_places(
+                [self._tile(row, outcome) for row in rows.tolist()], rows.tolist(), name
+            ),
             "marks": self._marks(rows.tolist(), name),
         }
 
     @validate_call
-    def photo(self, photo: Shown, **_: Any) -> Json:
+    def photo(self, photo: Shown, concept: str | None = None, **_: Any) -> Json:
         review = self._review
         row = review.gallery.rows[number := photo.row_in(review.gallery)]
         tiles = {self._handle(name): self._tile(number, review.outcome(name)) for name in review.concepts}
         scores = {handle: tile.get("score") for handle, tile in tiles.items()}
         facts: Json = {"location": row.location, "split": row.split, "tags": row.tags}
         facts["details"] = from_json(row.exif) | from_json(row.columns)
+        if concept:
+            said = review.gallery.answers_for(number, review.answers).get(review.spelled(concept))
+            facts["boxes"] = said.boxes if said else ()
+            for cells, detector in review.seen_by_detector(concept, [number]):
+                area = [*cells.centres.min(axis=0) - cells.size / 2, *cells.size * cells.shape[::-1]]
+                facts |= {
+                    "heat": heat_map(cells, detector.weights).round(2).tolist(),
+                    "area": list(map(float, area)),
+                }
         return facts | {"path": photo.path, "scores": scores}
 
     @validate_call

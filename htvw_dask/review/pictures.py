@@ -8,25 +8,40 @@ from PIL import Image
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.index.features.user_vectors import reads_photos
+from htvw_dask.methods.regions.cells import Box
+from htvw_dask.methods.regions.places import in_pixels
+from htvw_dask.publish.report.pictures import outlined
 from htvw_dask.review.session import Session
 from htvw_dask.sources.images.decoding import decode
 from htvw_dask.sources.images.photos import is_photo_of, read_photo, stamp
 
-#: The square root of each size's area, in pixels.
-SIZES = {"small": 300, "large": 1400}
+#: The square root of each size's area, in pixels. A place is cut from a picture of its size.
+SIZES = {"small": 300, "large": 1400, "place": 2000}
 N_DECODERS, N_KEPT = 2, 4000
+#: A place is shown with its surroundings, in a square of so many times its longer side.
+SURROUNDINGS = 2.5
+
+
+def _around(picture: Image.Image, box: Box) -> Image.Image:
+    x, y, width, height = in_pixels(box, picture.size)
+    side = min(max(round(SURROUNDINGS * max(width, height)), 64), *picture.size)
+    left = min(max(x + (width - side) // 2, 0), picture.width - side)
+    top = min(max(y + (height - side) // 2, 0), picture.height - side)
+    return picture.resize(
+        (SIZES["small"],) * 2, Image.Resampling.BICUBIC, (left, top, left + side, top + side)
+    )
 
 
 class Pictures:
     def __init__(self, review: Session) -> None:
         self._review, self._decoders = review, Semaphore(N_DECODERS)
-        self._small = lru_cache(N_KEPT)(lambda digest: self._make(digest, SIZES["small"]))
+        self._kept = lru_cache(N_KEPT)(self._make)
 
-    def get(self, digest: str, size: str) -> bytes:
+    def get(self, digest: str, size: str, box: Box | None = None) -> bytes:
         """Return a JPEG of the run's photo with this hash. Raises PhotoError if there is none."""
-        return self._small(digest) if size == "small" else self._make(digest, SIZES[size])
+        return (self._make if size == "large" else self._kept)(digest, size, box)
 
-    def _make(self, digest: str, size: int) -> bytes:
+    def _make(self, digest: str, size: str, box: Box | None) -> bytes:
         gallery = self._review.gallery
         if not (rows := gallery.rows_with(digest)):
             raise PhotoError("the run has no such photo")
@@ -38,6 +53,9 @@ class Pictures:
             data = read_photo(photo.location)
             if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
                 raise PhotoError("the file has changed since it was indexed")
-            pixels = decode(data, size=size, max_megapixels=settings.images.max_megapixels)
-            Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=85)
+            pixels = decode(data, size=SIZES[size], max_megapixels=settings.images.max_megapixels)
+            picture = Image.fromarray(pixels)
+            if box:
+                picture = _around(picture, box) if size == "place" else outlined(picture, [box])
+            picture.save(stream := io.BytesIO(), "JPEG", quality=85)
         return stream.getvalue()

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from htvw_dask.index.features.prompts import learns_from_words
+from htvw_dask.learn.regions import Fusion, RegionEvidence
 from htvw_dask.learn.step import learner_inputs, tagged_items, whole_views
 from htvw_dask.learn.train.heads import head_features
 from htvw_dask.learn.train.prompts import described_among, text_of
@@ -26,6 +27,7 @@ from htvw_dask.methods.learning.scorer import same_photos
 from htvw_dask.methods.simd.half import from_half
 from htvw_dask.review.gallery import Gallery
 from htvw_dask.review.held import TermRows, times
+from htvw_dask.review.regions import QuickRegions
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
 
@@ -163,3 +165,26 @@ class QuickLearner:
         for head, fit in zip(self._heads, fits, strict=True):
             beyond.append((yield from head.values_beyond(fit.coefficients)))
         yield Learned(*self._join(fits, beyond, fitted, evidence, matches), is_estimate=False)
+
+
+def with_detector(
+    regions: QuickRegions, learned: Learned, evidence: RegionEvidence
+) -> Iterator[Learned | None]:
+    """Add a concept's detector to what was learned from the whole photos, as the job does."""
+    fusion = Fusion.of(evidence, fit := regions.fit(evidence), learned.held_out[-1])
+    if not fusion.share:
+        yield learned
+        return
+    method = learned.method._replace(is_learned=learned.method.is_learned or fusion.leads)
+    for step in regions.detect(fit.detector.weights):
+        if step is None:
+            yield None
+            continue
+        detected, is_estimate = step
+        detected = np.where(np.isfinite(detected), detected, fit.of_others.min())
+        held_out = learned.held_out + fusion.added_held_out(detected, evidence, fit)
+        yield Learned(
+            held_out, learned.applied + fusion.added(detected), method, is_estimate or learned.is_estimate
+        )
+        if learned.is_estimate:
+            return

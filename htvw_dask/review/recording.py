@@ -1,14 +1,16 @@
 """Turn what a person says in a review into actions in the log of answers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from numbers import Real
 
 from htvw_dask.errors import InputError
 from htvw_dask.index.catalog.gone import make_copies, worth_copying
 from htvw_dask.index.features.prompts import checked_words, require_words
 from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.regions.cells import Box
 from htvw_dask.review.concept_names import ConceptNames, checked_name
 from htvw_dask.review.gallery import Gallery
 from htvw_dask.runtime.cache import latest
@@ -24,7 +26,8 @@ from htvw_dask.sources.answers.log import (
     Undo,
 )
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import fold
+from htvw_dask.sources.images.exif import size_in
+from htvw_dask.sources.rows import MAX_BOXES, LabelledBox, fold
 
 NO_THRESHOLD = "labels.exclusive gives each photo its top concept, with no threshold"
 
@@ -90,11 +93,19 @@ class Recorder:
         return Rename(id=self.answers.id_to_add(name), concept=None, to=name)
 
     def _answer(
-        self, row: int, name: str, concept_id: str, value: bool | None, origin: Origin | None
+        self,
+        row: int,
+        name: str,
+        concept_id: str,
+        value: bool | None,
+        origin: Origin | None,
+        box: Box | None = None,
     ) -> Answer:
         gallery = self.gallery
         earlier, digest = gallery.answers_for(row, self.answers).get(name), gallery.digest(row)
+        boxes = (*(earlier.boxes if earlier else ()), *([box] if box else ()))[-MAX_BOXES:] if value else ()
         return Answer(
+            boxes=tuple(dict.fromkeys(boxes)),
             id=concept_id,
             concept=name,
             photo=digest,
@@ -106,19 +117,38 @@ class Recorder:
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
 
-    def answer(self, path: str, concept: str, value: bool | None) -> None:
+    def answer(self, path: str, concept: str, value: bool | None, box: Sequence[float] | None = None) -> None:
         """Say whether a photo shows a concept, which may be new. None takes an answer back.
 
+        With a Yes, `box` says where: (x, y, width, height) in the upright photo's pixels, or just (x, y).
         The answer is on disk when this returns.
         """
         self.sync()
-        self.answer_all([(self.gallery.number(path), concept, value, None)])
+        row = self.gallery.number(path)
+        self.answer_all([(row, concept, value, None)], {} if box is None else {row: self._relative(row, box)})
         self._wait_for_copies()
+
+    def _relative(self, row: int, box: Sequence[float]) -> Box:
+        if '"width"' not in self.gallery.rows[row].exif:
+            raise InputError(
+                "box: the run has not read this photo's size; if it opens photos, run `htvw update`"
+            )
+        size, numbers = size_in(self.gallery.rows[row].exif), [*box, 0, 0] if len(box) == 2 else list(box)
+        is_sound = len(numbers) == 4 and all(isinstance(each, Real) and abs(each) < 2**31 for each in numbers)
+        if not (
+            is_sound and all(numbers[n + 2] >= 0 and -numbers[n + 2] <= numbers[n] <= size[n] for n in (0, 1))
+        ):
+            raise InputError(
+                f"box: must be (x, y, width, height) in a photo of {size[0]} x {size[1]}, got {box}"
+            )
+        return LabelledBox("", numbers[0], numbers[1], numbers[2], numbers[3]).relative(size)[1:5]
 
     def _wait_for_copies(self) -> None:
         self._copier.submit(bool).result()
 
-    def answer_all(self, answers: Iterable[tuple[int, str, bool | None, Origin | None]]) -> str:
+    def answer_all(
+        self, answers: Iterable[tuple[int, str, bool | None, Origin | None]], boxes: Mapping[int, Box] = {}
+    ) -> str:
         """Record rows' answers as one action, and return its name. The default origin is the question's."""
         added: dict[str, Rename] = {}
         changes, rows, settings = [], [], self.gallery.run.settings
@@ -137,7 +167,9 @@ class Recorder:
                 )
                 changes += [self._answer(row, of, self.answers.id_of(of), False, None) for of in rivals]
             changes.append(
-                self._answer(row, name, concept_id, value if value is None else bool(value), origin)
+                self._answer(
+                    row, name, concept_id, value if value is None else bool(value), origin, boxes.get(row)
+                )
             )
             rows += [row] if value is not None else []
         action = self._record([*added.values(), *changes])

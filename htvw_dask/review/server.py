@@ -11,12 +11,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, redirect, request, send_from_directory
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from waitress.server import create_server
 
 from htvw_dask.errors import HtvwError, InputError, PhotoError
 from htvw_dask.redaction import redact
 from htvw_dask.review.autosave import autosaving
+from htvw_dask.review.page_actions import RelativeBox
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import SIZES, Pictures
 from htvw_dask.review.session import Session
@@ -30,6 +31,7 @@ NEW_ADDRESS = (
     "Each start of htvw review has an address of its own. Open the whole address that it printed last. "
     "Your answers are safe."
 )
+_BOX: TypeAdapter[RelativeBox | None] = TypeAdapter(RelativeBox | None)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -84,8 +86,9 @@ def make_app(review: Session, secret: str, tickets: set[str], address: str = "")
     @app.get(f"/{secret}/photo/<digest>/<size>")
     def photo(digest: str, size: str) -> Response:
         try:
-            data = pictures.get(digest, size) if size in SIZES else abort(404)
-        except PhotoError as error:
+            box = _BOX.validate_json(request.args.get("box", "null"))
+            data = pictures.get(digest, size, box) if size in SIZES else abort(404)
+        except (PhotoError, ValidationError) as error:
             return Response(str(error), 404, mimetype="text/plain")
         return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
 

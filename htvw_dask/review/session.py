@@ -1,6 +1,6 @@
 """A review of one run, as both the page and `open_run` use it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from threading import Lock
 from typing import TypeVar
@@ -13,6 +13,8 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
 from htvw_dask.learn.measuring.survey import Guarantee, Survey
 from htvw_dask.methods.arrays import UNKNOWN, Array
+from htvw_dask.methods.regions.cells import Cells
+from htvw_dask.methods.regions.detector import Detector
 from htvw_dask.methods.survey.design import Goal
 from htvw_dask.publish.result import Result
 from htvw_dask.publish.step import learn_and_publish
@@ -61,6 +63,14 @@ class Session(Recorder, Measurer):
         while (outcome := self.outcome(concept)).is_estimate:
             self.refine(concept)
         return outcome
+
+    def seen_by_detector(self, concept: str, rows: Sequence[int]) -> list[tuple[Cells, Detector]]:
+        """Give each row's cells with the concept's detector, or nothing if there is none."""
+        if not (
+            (detector := self._learned(Learning.detector, concept)) and (regions := self.gallery.regions)
+        ):
+            return []
+        return [(cells, detector) for cells in regions.cells(self.gallery.items[list(rows)].tolist())]
 
     def survey(self, concept: str) -> Survey:
         return self._learned(Learning.survey, concept)

@@ -55,7 +55,9 @@ FOLDERS = {
         "heads": 2,  # all classifiers with their calibration
     },
     "annotate": {
+        "detectors": 1,  # a group of concepts' detectors
         "scores": 2,
+        "places": 1,  # the boxes in a block of finds
         "search": 1,  # the matrices that `similar` reads
         "thumbnails": 1,  # batches of the report's small photos
         "pictures": 1,  # the report's map and visual words

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from htvw_dask.errors import InputError
 from htvw_dask.methods.arrays import Array
 from htvw_dask.sources.rows import fold, from_json, named_few
-from htvw_dask.sources.table import PhotoTable, has_text
+from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.text_columns import texts_in
 
-FROM_EXIF = "taken", "latitude", "longitude", "camera"
+FROM_EXIF = "taken", "latitude", "longitude", "camera", "width", "height"
 #: Such a column of the user's stands over the camera's time, wherever it holds a date in ISO 8601.
 _DATE_COLUMNS = "taken", "date", "datetime", "timestamp"
 
@@ -46,7 +47,7 @@ class Details:
     @property
     def has_dates(self) -> bool:
         is_named = any(fold(name) in _DATE_COLUMNS for name in self.columns)
-        return is_named or bool(has_text(self._rows.arrow["exif"]).any())
+        return is_named or bool(pc.any(pc.starts_with(self._rows.arrow["exif"], '{"taken"')).as_py())
 
     @cached_property
     def days(self) -> pd.Series:

@@ -1,20 +1,52 @@
 """A collection in memory: a row for each photo, and the rules for names."""
 
 import json
+import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from htvw_dask.errors import InputError
 
 #: A row that is "gone" is in no collection. An index keeps it for its answers: see index/catalog/gone.py.
 Split = Literal["", "train", "test", "gone"]
 
+MAX_BOXES = 8
 _SEPARATORS = re.compile(r"[;|\r\n]")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+
+
+class LabelledBox(NamedTuple):
+    """Where a concept is, from the upright photo's top left. A click has no width and height."""
+
+    concept: str
+    x: float
+    y: float
+    width: float
+    height: float
+    #: The numbers are shares of the photo's size, and not pixels.
+    is_relative: bool = False
+
+    def relative(self, size: Sequence[float]) -> "LabelledBox":
+        """`size` is the photo's width and height. With zeros, as a tool may state them, nothing changes."""
+        if self.is_relative or not all(size):
+            return self
+        x, y, width, height = (round(value / size[n % 2], 5) for n, value in enumerate(self[1:5]))
+        return LabelledBox(self.concept, x, y, width, height, is_relative=True)
+
+
+def kept_boxes(boxes: Iterable[LabelledBox]) -> tuple[LabelledBox, ...]:
+    """Keep the first few sound boxes of each concept, which are as many as a detector needs."""
+    counts, kept = Counter[str](), []
+    for box in dict.fromkeys(boxes):
+        if all(map(math.isfinite, box[1:5])) and min(box[3:5]) >= 0 and counts[box.concept] < MAX_BOXES:
+            counts[box.concept] += 1
+            kept.append(box)
+    return tuple(kept)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +77,7 @@ class Row:
     sampled: frozenset[str] = field(default=frozenset(), compare=False)
     #: Its labels are keywords, which nobody applies everywhere. So the concepts that it lacks are predicted.
     incomplete: bool = False
+    boxes: tuple[LabelledBox, ...] = field(default=(), compare=False)
     #: Two JSON objects, or "": the other cells of its row in the user's table, and what the camera noted.
     columns: str = field(default="", compare=False)
     exif: str = field(default="", compare=False)
@@ -135,6 +168,7 @@ def merged(first: Row, second: Row) -> Row:
         tags=tuple(sorted({*first.tags, *second.tags})),
         split=first.split or second.split,
         group=first.group or second.group,
+        boxes=kept_boxes(first.boxes + second.boxes),
         columns=as_json(dict(pair for pair in from_json(first.columns).items() if pair in cells)),
     )
 

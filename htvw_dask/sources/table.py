@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from htvw_dask.methods.arrays import Array
 from htvw_dask.redaction import redact
-from htvw_dask.sources.rows import Row
+from htvw_dask.sources.rows import LabelledBox, Row
 from htvw_dask.sources.text_columns import (
     TEXT,
     decoded,
@@ -39,7 +39,9 @@ def _as_json(values: tuple[Any, ...]) -> str:
 
 @lru_cache(maxsize=2**16)
 def _from_json(text: str) -> dict[str, Any]:
-    return {name: frozenset(v) if isinstance(v, list) else v for name, v in json.loads(text).items()}
+    parsed = json.loads(text)
+    boxes = tuple(LabelledBox(*box) for box in parsed.pop("boxes", ()))
+    return {name: frozenset(v) if isinstance(v, list) else v for name, v in parsed.items()} | {"boxes": boxes}
 
 
 def _line(row: Row) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ import numpy as np
 from htvw_dask.errors import HtvwError
 from htvw_dask.index.backbones.network import Backend, Network, blaming, load
 from htvw_dask.index.describers import Describer
-from htvw_dask.methods.arrays import Array, unit_rows
+from htvw_dask.methods.arrays import Array, batches, unit_rows
 from htvw_dask.methods.descriptors.local import Local
 from htvw_dask.runtime.settings.schema import Images
 
@@ -23,15 +23,19 @@ from htvw_dask.runtime.settings.schema import Images
 GAIN = 16
 #: Of a longer photo the middle is kept. Preprocessing enlarges the short side, so a strip would fill memory.
 MAX_ASPECT = 8
+CELL = 2
 Pooling = Literal["summary", "mean", "max"]
 POOLINGS: tuple[Pooling, ...] = get_args(Pooling)
 
-Part = Literal["whole", "patches"]
+Part = Literal["whole", "patches", "cells"]
 
 
 @dataclass(frozen=True)
 class Tokens(Describer):
-    """The part `whole` is one float16 row, with a unit vector for each of POOLINGS side by side."""
+    """The part `whole` is one float16 row, with a unit vector for each of POOLINGS side by side.
+
+    The part `cells` has the mean of each square of CELL × CELL patches.
+    """
 
     is_costly, photos_a_pass, uses_network = True, 8, True
 
@@ -61,7 +65,57 @@ class Tokens(Describer):
         return images.model_copy(update={"size": 2 * self.network.side, "enlarge": 1.0})
 
     def n_bytes(self, images: Images) -> int:
-        return 2 * self.n_dims + 12 if self.part == "whole" else self.network.n_patches * (self.n_dims + 12)
+        if self.part == "whole":
+            return 2 * self.n_dims + 12
+        return self.network.n_patches // (CELL**2 if self.part == "cells" else 1) * (self.n_dims + 12)
+
+
+@dataclass(frozen=True)
+class Tiles(Tokens):
+    """The cells of a photo's tiles, as one grid. A photo is shrunk until it has at most `most` of them."""
+
+    is_kept, photos_a_pass = False, 1
+
+    side: int  # in the photo's own pixels
+    most: int
+
+    @classmethod
+    def describe(cls, describers: Sequence[Self], pictures: Sequence[Array]) -> list[list[Local]]:
+        return [[tiles._cells(rgb) for tiles in describers] for rgb in pictures]
+
+    def _cells(self, rgb: Array) -> Local:
+        from htvw_dask.methods.descriptors.channels import is_blank
+
+        if is_blank(rgb):
+            return self.nothing()
+        n_rows, n_columns = tile_counts(len(rgb), rgb.shape[1], self.side, self.most)
+        tiles = [
+            tile for band in np.array_split(rgb, n_rows) for tile in np.array_split(band, n_columns, axis=1)
+        ]
+        grids = np.array(
+            [_pooled(grid) for some in batches(tiles, 8) for grid in _forward(self.network, some)[1]]
+        )
+        grid = np.block([[np.moveaxis(each, 2, 0) for each in band] for band in batches(grids, n_columns)])
+        y, x = (np.indices(grid.shape[1:]).reshape(2, -1) + 0.5) / np.reshape(grid.shape[1:], (2, 1))
+        frames = np.column_stack([x, y, np.full(len(x), len(x) ** -0.5)]).astype(np.float32)
+        return Local(as_bytes(grid.reshape(len(grid), -1).T), frames)
+
+    def identity(self, images: Images) -> tuple[Any, ...]:
+        return *super().identity(images), self.side, self.most
+
+    def decoding(self, images: Images) -> Images:
+        return images.model_copy(update={"size": round(self.side * self.most**0.5), "enlarge": 1.0})
+
+    def n_bytes(self, images: Images) -> int:
+        return self.most * super().n_bytes(images)
+
+
+def tile_counts(height: int, width: int, side: int, most: int) -> tuple[int, int]:
+    """Give the numbers of rows and columns of tiles, which are as nearly `side` wide as fits."""
+    counts = [min(max(round(length / side), 1), most) for length in (height, width)]
+    while counts[0] * counts[1] > most:
+        counts[counts.index(max(counts))] -= 1
+    return counts[0], counts[1]
 
 
 def split(hidden: Array, pooled: Array | None) -> tuple[Array, Array]:
@@ -123,24 +177,42 @@ def as_bytes(tokens: Array) -> Array:
     return np.rint(128 + scaled).astype(np.uint8)
 
 
+def _pooled(grid: Array) -> Array:
+    """Average a (rows, columns, d) grid over cells. The last ones may be smaller."""
+    for axis in (0, 1):
+        starts = np.arange(0, grid.shape[axis], CELL)
+        sizes = np.diff(starts, append=grid.shape[axis]).astype(np.float32)
+        grid = np.add.reduceat(grid, starts, axis) / np.expand_dims(sizes, (1 - axis, 2))
+    return grid
+
+
+def _forward(network: Network, pictures: Sequence[Array]) -> tuple[Array, Array]:
+    backend = load(network)
+    summaries, grids = split(*backend.forward([backend.prepare(_middle(rgb)) for rgb in pictures]))
+    if not (np.isfinite(grids).all() and np.isfinite(summaries).all()):
+        raise HtvwError(f"the model {network.model} gave NaN or infinity; try pretrained.precision=float32")
+    return summaries, grids
+
+
 def describe_batch(network: Network, pictures: Sequence[Array]) -> list[Mapping[Part, Local]]:
-    """Both parts of each decoded photo, from one forward pass. A blank photo has neither."""
+    """All parts of each decoded photo, from one forward pass. A blank photo has none."""
     from htvw_dask.methods.descriptors.channels import is_blank
 
     described: list[Mapping[Part, Local]] = [{} for _ in pictures]
     if not (shown := [number for number, rgb in enumerate(pictures) if not is_blank(rgb)]):
         return described
-    backend = load(network)
-    summaries, grids = split(*backend.forward([backend.prepare(_middle(pictures[n])) for n in shown]))
-    if not (np.isfinite(grids).all() and np.isfinite(summaries).all()):
-        raise HtvwError(f"the model {network.model} gave NaN or infinity; try pretrained.precision=float32")
+    summaries, grids = _forward(network, [pictures[n] for n in shown])
     for number, summary, grid in zip(shown, summaries, grids, strict=True):
         tokens = grid.reshape(-1, network.n_dims)
         pooled = {"summary": summary, "mean": tokens.mean(axis=0), "max": tokens.max(axis=0)}
         whole = np.concatenate([unit_rows(pooled[name]) for name in POOLINGS])
-        frames = _frames(backend, *pictures[number].shape[:2], *grid.shape[:2])
+        frames = _frames(load(network), *pictures[number].shape[:2], *grid.shape[:2])
+        cells, cell_frames = _pooled(grid), _pooled(frames.reshape(*grid.shape[:2], 3)).reshape(-1, 3)
         described[number] = {
             "whole": Local(whole.astype(np.float16)[None], np.array([[0.5, 0.5, 1]], np.float32)),
             "patches": Local(as_bytes(tokens), frames),
+            "cells": Local(
+                as_bytes(cells.reshape(-1, network.n_dims)), cell_frames * np.array([1, 1, CELL], "f4")
+            ),
         }
     return described

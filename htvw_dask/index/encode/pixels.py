@@ -21,9 +21,11 @@ from htvw_dask.index.extract import (
 )
 from htvw_dask.index.features.base import PixelFeature
 from htvw_dask.index.features.gist import SignatureBytes
+from htvw_dask.index.features.regions import Regions, cell_arrays
 from htvw_dask.index.photos import SIGNATURE
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, places_in
+from htvw_dask.methods.regions.cells import Cells
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images, Settings
@@ -90,7 +92,9 @@ def _encode(
 ) -> list[str]:
     """Apply each feature's numba kernel to a block of photos, and store the block of vectors."""
     kernels = [target.feature.load(target.vocabulary, target.describer) for target in targets]
+    with_cells = {t: t.feature.load_cells(t.vocabulary) for t in targets if isinstance(t.feature, Regions)}
     blocks: dict[Target, np.ndarray] = {}
+    cells: dict[Target, list[Cells]] = {target: [] for target in with_cells}
     reasons = {}
     for row, (described, reason) in enumerate(
         describe_catalogued(photos, images, pixels, _describers(targets))
@@ -102,10 +106,13 @@ def _encode(
             if not row:
                 blocks[target] = np.empty((len(photos), len(vector)), np.float32)
             blocks[target][row] = vector
+        for target, cells_of in with_cells.items():
+            cells[target].append(cells_of(described[target.describer]))
     digests = [photo.digest for photo in photos]
     for target, block in blocks.items():
         meta = batch_meta(photos, _describers(targets), target.describer, reasons)
-        write_block(batch_url(target.folder, digests), block, meta, half=True)
+        more = cell_arrays(cells[target]) if target in cells else {}
+        write_block(batch_url(target.folder, digests), block, meta, half=True, **more)
     return []
 
 

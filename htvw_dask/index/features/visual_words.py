@@ -70,6 +70,10 @@ class Words(PixelFeature):
         """Return the size of the vocabulary that so many distinct descriptors can fill."""
         return max(1, min(self.words, n_distinct // POINTS_A_WORD))
 
+    def statistics(self, points: Array) -> dict[str, Array]:
+        """Return what else the vocabulary keeps of the reduced sample."""
+        return {}
+
     def load(self, url: str, describer: Describer) -> Callable[[Array, Array], Array]:
         from htvw_dask.methods.encoding.encoder import Encoder
 

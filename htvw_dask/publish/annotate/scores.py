@@ -12,6 +12,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.doubts import Doubt, doubtful_labels
 from htvw_dask.learn.measuring.population import Population, Stated, UnitIds
 from htvw_dask.learn.measuring.survey import Survey
+from htvw_dask.learn.regions import cell_matrix
 from htvw_dask.learn.step import Trained, tagged_items
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.learn.train.heads import held_out_url
@@ -22,6 +23,7 @@ from htvw_dask.methods.learning.learner import Method
 from htvw_dask.methods.learning.precision import Posterior, align_heads, on_one_scale
 from htvw_dask.methods.learning.scorer import decide
 from htvw_dask.methods.statistics.metrics import measure
+from htvw_dask.publish.annotate.regions import RunRegions
 from htvw_dask.publish.annotate.spool import Spool
 from htvw_dask.publish.annotate.thresholds import calibrate_heads
 from htvw_dask.publish.report.grades import advice
@@ -52,6 +54,7 @@ class Annotated:
     doubts: list[Doubt]
     #: Of the concepts that have a sample.
     surveys: dict[str, Survey] = field(default_factory=dict)
+    regions: RunRegions | None = None
 
     @classmethod
     def empty(cls, run: OpenedRun) -> "Annotated":
@@ -122,10 +125,10 @@ def _score_items(cache: Cache, heads: Sequence[str], inputs: Views) -> Spool:
 
 def _calibrated_values(
     run: OpenedRun, trained: Trained, numbers: Array
-) -> tuple[Spool, list[Posterior], Array]:
+) -> tuple[Spool, list[Posterior], Array, RunRegions | None]:
     """Give some rows their values, which are held out where a row was learned from, and fit the posteriors.
 
-    The last result, (n_heads, 2, n_concepts), has the slopes and offsets that put the heads on one scale.
+    The third result, (n_heads, 2, n_concepts), has the slopes and offsets that put the heads on one scale.
     """
     tagged, known = tagged_items(run.settings, run.index, trained.views), trained.training.known
     by_item = _score_items(run.cache, trained.heads, trained.views | trained.embedding.views)
@@ -138,18 +141,31 @@ def _calibrated_values(
     values, posteriors, lines = Spool(len(numbers), n_concepts := held_out.shape[2]), [], []
     # A copy without a label of a photo that has one gets the value that `predict` would give it.
     bare = np.flatnonzero((trained.training.of_row[numbers] < 0) & np.isin(items, known.items))
-    for c, method in enumerate(store.read_meta(trained.heads[0])["methods"]):
+
+    def of_whole_photos(c: int) -> tuple[Array, Array]:
+        """Give each head's held-out and applied values, by item."""
         of_items = (applied := by_item[:, c::n_concepts].T).copy()
         of_items[:, fitted] = np.where(np.isnan(held_out[..., c]), applied[:, fitted], held_out[..., c])
+        return of_items, applied
+
+    matrix = cell_matrix(run)
+    regions = (
+        RunRegions(run, matrix, trained.training, lambda c: of_whole_photos(c)[0][-1]) if matrix else None
+    )
+    for c, stored in enumerate(store.read_meta(trained.heads[0])["methods"]):
+        (of_items, applied), method = of_whole_photos(c), Method(*stored)
+        if regions:
+            of_items, applied = map(np.add, (of_items, applied), regions.added(c))
+            method = method._replace(is_learned=method.is_learned or regions.fusions[c].leads)
         posterior, line = align_heads(
-            of_items[:, calibrating], tagged[calibrating], *known.on(calibrating, c), Method(*method)
+            of_items[:, calibrating], tagged[calibrating], *known.on(calibrating, c), method
         )
         of_rows = of_items[:, items]
         of_rows[:, bare] = applied[:, items[bare]]
         values[:, c] = on_one_scale(of_rows, line, tagged[items])
         posteriors.append(posterior)
         lines.append(line)
-    return values, posteriors, np.stack(lines, axis=-1)
+    return values, posteriors, np.stack(lines, axis=-1), regions
 
 
 def _archive_metrics(annotated: Annotated, training: Training) -> dict[str, Any]:
@@ -192,7 +208,7 @@ def annotate(run: OpenedRun, trained: Trained) -> Annotated:
     rows, training, settings = run.index.rows, trained.training, run.settings
     numbers, concepts = run.index.scored_rows(), training.concepts
     scored = rows if len(numbers) == len(rows) else rows[numbers]
-    values, posteriors, lines = _calibrated_values(run, trained, numbers)
+    values, posteriors, lines, regions = _calibrated_values(run, trained, numbers)
     heads, thresholds = calibrate_heads(run, concepts, trained.heads, posteriors, lines)
     scores, decisions = Spool(*values.shape), np.empty(values.shape, bool)
     for c, posterior in enumerate(posteriors):
@@ -215,7 +231,7 @@ def annotate(run: OpenedRun, trained: Trained) -> Annotated:
         heads,
         doubts,
     )
-    annotated.surveys = dict(_surveys(run, annotated))
+    annotated.surveys, annotated.regions = dict(_surveys(run, annotated)), regions
     labelled, test = np.flatnonzero(training.of_row[numbers] >= 0), scored.is_test
     given = training.known.labels[training.of_row[numbers[labelled]]]
     given[:, ~(given == NEGATIVE).any(axis=0)] = UNKNOWN  # any ranking of positives alone is perfect

@@ -20,7 +20,9 @@ from htvw_dask.runtime.storage import files, writing
 from htvw_dask.sources.details import FROM_EXIF, Details
 
 _MARK = b"htvw_bytes"
-_EXIF_TYPES = dict(zip(FROM_EXIF, (pa.timestamp("s"), pa.float64(), pa.float64(), pa.string()), strict=True))
+_EXIF_TYPES = dict(
+    zip(FROM_EXIF, ("timestamp[s]", "double", "double", "string", "int32", "int32"), strict=True)
+)
 
 
 def as_text(paths: Iterable[str | None]) -> pa.Array:

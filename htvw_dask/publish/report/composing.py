@@ -10,10 +10,12 @@ from htvw_dask.index.photos import Index
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.train.labels import Training
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.publish.annotate.found_places import FoundPlaces
 from htvw_dask.publish.annotate.scores import Annotated
 from htvw_dask.publish.report.content import Cell, Concept, Map, Measured, Report, Tile
 from htvw_dask.publish.report.drawing import draw_map, draw_words
 from htvw_dask.publish.report.mosaic import grid_shape
+from htvw_dask.publish.report.pictures import outlined_webp
 from htvw_dask.publish.report.quality import MIN_EXAMPLES, Quality, assess
 from htvw_dask.publish.report.suggestions import Suggestions, finds_and_misses
 from htvw_dask.publish.report.thumbnails import make_thumbnails, read_thumbnails
@@ -125,7 +127,12 @@ def _measured(annotated: Annotated) -> dict[str, Measured]:
 
 
 def compose_report(
-    run: OpenedRun, training: Training, annotated: Annotated, views: Views, embedding: Embedding
+    run: OpenedRun,
+    training: Training,
+    annotated: Annotated,
+    found: FoundPlaces,
+    views: Views,
+    embedding: Embedding,
 ) -> Report:
     known, rows, names = (
         _rows_to_report(run.settings, run.index, training, annotated),
@@ -164,7 +171,7 @@ def compose_report(
                     rows[row].path,
                     float(annotated.scores[row, c]),
                     shown_labels[row],
-                    thumbnails.get(photo(row).digest, b""),
+                    outlined_webp(thumbnails.get(photo(row).digest, b""), found.boxes(row, c)[:, 1:]),
                 )
                 for row in gallery
             ]

@@ -104,7 +104,8 @@ def _draw_words(
 
 def draw_words(run: OpenedRun, photos: Sequence[PhotoFile]) -> content.Vocabulary | None:
     """Draw those of the feature with the highest order of topology, and among equals the most words."""
-    if not (features := run.settings.features_of(Words)):
+    every = run.settings.features_of(Words).items()
+    if not (features := {name: feature for name, feature in every if feature.describer(None).is_kept}):
         return None
     name, feature = max(features.items(), key=lambda entry: (entry[1].topology.order, entry[1].words))
     describer, vocabulary = feature.describer(run.index.networks.get(name)), run.index.vocabularies[name]

@@ -1,6 +1,6 @@
 // What a person changes in the run. Each action names its photos and its concept when it is made, and waits
 // in the outbox until the server has it on disk. Until then it `shows` its marks, by digest and handle.
-import { answerOf, chosen, conceptOf, focus, isAsking, isMeasuring, marksOf, moveFocus, newId, nextPage, tell, unanswered } from "./state.js";
+import { answerOf, boxOf, chosen, conceptOf, focus, isAsking, isMeasuring, marksOf, moveFocus, newId, nextPage, tell, unanswered } from "./state.js";
 import { plural } from "./words.js";
 
 const KEPT_ACTIONS = 200;
@@ -16,11 +16,13 @@ function send(state, body, description, shows = {}, undoing = {}) {
 /** Answer for some photos. `values` pairs a handle, or a new concept's name, with true, false or null. */
 function answer(state, photos, values, description, more = {}) {
   if (!photos.length || !values.length) return;
+  const box = boxOf(state);
+  state.drawn = null;
   const marks = (markOf) =>
     Object.fromEntries(photos.map((photo) => [photo.digest, Object.fromEntries(values.map((pair) => [pair[0], markOf(photo, ...pair)]))]));
   const body = {
     do: "answer",
-    photos: photos.map(({ path, digest, origin }) => ({ path, digest, origin })),
+    photos: photos.map(({ path, digest, origin }) => ({ path, digest, origin, box })),
     values,
     ...more,
   };
@@ -50,7 +52,7 @@ export function say(state, value) {
 
 /** A button's answer. Pressing it again takes the answer back. */
 export function press(state, photo, handle, value) {
-  answerFor(state, [photo], handle, answerOf(state, photo, handle) === value ? null : value);
+  answerFor(state, [photo], handle, answerOf(state, photo, handle) === value && !boxOf(state) ? null : value);
 }
 
 /** Another tab may have answered some of them meanwhile, so the server changes only those that are open. */

@@ -56,8 +56,8 @@ const VIEWS = {
   search,
   all: (state) => [heading("All photos", TICK), photos(state, "The run has no photos.")],
   group: (state) => [heading("A group", TICK), photos(state, "This group is empty.")],
-  like: (state, { like = [] }) => [
-    heading(like.length > 1 ? `Like these ${like.length} photos` : "Like this photo", `The most alike come first. ${TICK}`),
+  like: (state, { like = [], box }) => [
+    heading(like.length > 1 ? `Like these ${like.length} photos` : box ? "Like this place" : "Like this photo", `The most alike come first. ${TICK}`),
     photos(state, "No photo is like it."),
   ],
   nothing: (state) => [heading("No label", "These photos got no concept. Those that came closest are first."), photos(state, "Every photo has a label.")],

@@ -23,12 +23,12 @@ export function grid(state, kind, { onclick, extras, divider }) {
       "data-ticked": list.ticked.has(photo),
     };
     const content = () => [
-      picture(photo, (event) => onclick(photo, place, event)),
+      h(".pictures", null, (photo.place && kind === "questions" ? ["small", "place"] : ["small"]).map((size) => picture(photo, (event) => onclick(photo, place, event), size))),
       button("⤢", on(enlarge, place), "zoom", { title: "Enlarge (Space)", tabIndex: -1 }),
       h("figcaption", { title: photo.path }, named(fileName(photo.path)), photo.score != null && h("b", null, percent(photo.score))),
       extras(photo, marks),
     ];
     return [place > 0 && place === list.divider && h("p.divider", null, divider), h("figure.tile", properties, content)];
   });
-  return h(`.grid.${kind}`, { key: list.id, role: "group", "aria-label": "Photos", "data-dense": state.isDense }, tiles);
+  return h(`.grid.${kind}`, { key: list.id, role: "group", "aria-label": "Photos", "data-dense": state.isDense, "data-paired": kind === "questions" && list.photos.some(({ place }) => place) }, tiles);
 }

@@ -4,7 +4,7 @@ import { enlarge, isAsking, moreLike, moveFocus, newId, openTab, set, stepConcep
 
 export const KEYS = [
   ["← ↑ → ↓", "Move between photos"], ["Y N", "Answer Yes or No"], ["Backspace", "Take an answer back"],
-  ["R", "The rest are No"], ["Enter", "Ask the next page"], ["D", "Small photos, or large ones"], ["Space", "Enlarge"],
+  ["R", "The rest are No"], ["Enter", "Ask the next page"], ["D", "Small photos, or large ones"], ["Space", "Enlarge"], ["H", "The enlarged photo's heat map"],
   ["X A Esc", "Tick one, all or none"], ["L", "Give the ticked a concept"], ["0", "No for all your concepts"], ["M", "More like these"],
   ["1 2 3 4 5", "A concept's tabs"], ["J K", "The next or the last concept"], ["/", "Search by words"], ["U", "Undo"], ["S", "Save now"],
 ];
@@ -28,7 +28,8 @@ export function commandFor(state, { key, ctrlKey, metaKey, altKey, shiftKey, rep
     u: undo,
     "?": () => openDialog(state, "keys"),
   };
-  if (state.isEnlarged) return { ...everywhere, " ": () => set(state, { isEnlarged: false }) }[name];
+  if (state.isEnlarged)
+    return { ...everywhere, " ": () => set(state, { isEnlarged: false }), l: openLabelling, h: () => set(state, { isHeatShown: !state.isHeatShown }) }[name];
   const asking = { r: restAreNo, enter: goOn };
   const ticking = {
     x: () => toggleTick(state, state.screen.list.focus, shiftKey),

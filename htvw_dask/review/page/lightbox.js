@@ -1,9 +1,11 @@
 // The photo that has the focus, large, with its path and all its scores and labels.
+import { openLabelling } from "./actions.js";
 import { h } from "./dom.js";
 import { button, modal, named } from "./parts.js";
 import { yesAndNo } from "./questions.js";
 import { replyOf } from "./requests.js";
-import { focused, isMeasuring, marksOf, moreLike, moveFocus, set } from "./state.js";
+import { stage } from "./stage.js";
+import { boxOf, focused, isMeasuring, marksOf, moreLike, moveFocus, set } from "./state.js";
 import { on } from "./store.js";
 import { percent } from "./words.js";
 
@@ -28,17 +30,23 @@ function conceptRows(state, photo, scores) {
 
 export function lightbox(state, toast) {
   const [photo, last] = [focused(state), replyOf(state, "photo", true)];
-  const { location, split, tags = [], scores = {}, details = {} } = last?.path === photo.path ? last : {};
+  const known = last?.path === photo.path ? last : {};
+  const { location, split, tags = [], scores = {}, details = {} } = known;
   const close = on(set, { isEnlarged: false });
-  const onerror = async ({ target }) => (target.alt = `No picture: ${await (await fetch(target.src)).text()}`);
   const step = (label, by, kind) => button(label, on(moveFocus, by), kind.toLowerCase(), { "aria-label": kind, "data-repeats": "" });
   return modal(
     "lightbox", close,
-    h(".stage", { tabIndex: -1, autofocus: true }, h("img", { key: photo.digest, src: `photo/${photo.digest}/large`, alt: photo.path, onerror })),
+    stage(state, known),
     h(
       "aside", null,
       h("h2", null, named(photo.path)),
-      button("More like this", on(moreLike)),
+      h(
+        ".choices", null,
+        button(boxOf(state) ? "More like this place" : "More like this", on(moreLike)),
+        button("Label as…", on(openLabelling)),
+        known.heat && button("Heat map", on(set, { isHeatShown: !state.isHeatShown }), "", { title: "Key H", "aria-current": state.isHeatShown }),
+      ),
+      state.run.has_regions && h("p.faint.hint", null, boxOf(state) ? "A Yes or a label now means this place." : "Click or drag on the photo to say what you mean."),
       h("ul", null, conceptRows(state, photo, isMeasuring(state) ? {} : scores)),
       split in SPLITS && h("p.faint", null, SPLITS[split]),
       tags.length > 0 && h("p.tags", null, tags.map(named)),

@@ -30,7 +30,9 @@ const watcher = new IntersectionObserver(
   { rootMargin: "300px" },
 );
 
-export function picture({ digest }, onclick = null) {
-  const image = { alt: "", draggable: false, "data-source": `photo/${digest}/small`, mounted: (element) => watcher.observe(element) };
-  return h("span.picture", { key: digest, onclick }, h("img", image));
+/** With a `place`, the small picture outlines it, and the size "place" shows it enlarged. */
+export function picture({ digest, place }, onclick = null, size = "small") {
+  const source = `photo/${digest}/${size}${place ? `?box=${JSON.stringify(place)}` : ""}`;
+  const image = { alt: "", draggable: false, "data-source": source, mounted: (element) => watcher.observe(element) };
+  return h("span.picture", { key: source, onclick }, h("img", image));
 }

@@ -89,7 +89,7 @@ function photos(state) {
 
 /** For each call, what the screen needs of it now, if anything. `answers` makes it ask again after any action. */
 const NEEDS = {
-  photo: (state) => state.isEnlarged && { photo: focused(state), answers: state.run.answers },
+  photo: (state) => state.isEnlarged && { photo: focused(state), concept: concept(state), answers: state.run.answers },
   preview: (state) => tabOf(state) === "cut" && { concept: concept(state), threshold: state.screen.cut, answers: state.run.answers, found: conceptOf(state).found },
   measure(state) {
     const [goal, level] = goalOf(state);

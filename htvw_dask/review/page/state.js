@@ -21,6 +21,8 @@ export const newState = (route, key = newId()) => ({
   screen: newScreen(route, key),
   screens: new Map(), // those that Back and Forward lead to
   isEnlarged: false,
+  drawn: null, // a photo's digest, and the box that is being marked in it
+  isHeatShown: false,
   isDense: false,
   isMenuOpen: false,
   conceptFilter: "",
@@ -128,9 +130,12 @@ export function tickAll({ screen: { list } }, isTicked) {
   list.ticked = new Set(isTicked ? list.photos : []);
 }
 
+/** The box that was marked in the enlarged photo, if any. */
+export const boxOf = (state) => (state.isEnlarged && state.drawn?.digest === focused(state).digest ? state.drawn.box : undefined);
+
 export function moreLike(state) {
   const like = chosen(state).slice(0, 20).map(({ path }) => path);
-  if (like.length) go(state, { view: "like", like });
+  if (like.length) go(state, { view: "like", like, box: boxOf(state) });
 }
 
 /** Ask the next page. The old one goes at once, so that no key can land on a photo that has not been seen. */

@@ -14,6 +14,7 @@ from htvw_dask.runtime.settings.section import Count, Section, Several
 #: Each kind of feature, and its module and class in index/features/.
 KINDS = {
     "words": "visual_words:Words",
+    "regions": "regions:Regions",
     "gist": "gist:Gist",
     "pretrained": "pretrained:PretrainedVector",
     "vectors": "user_vectors:UserVectors",

@@ -26,8 +26,13 @@ def sparse_rows(arrays: Mapping[str, Array], n_dims: int) -> Rows:
     return sparse.csr_array(parts, shape=(len(arrays["indptr"]) - 1, n_dims))
 
 
-def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: bool = False) -> None:
-    """With `half`, dense rows are stored as float16, which suits vectors of unit length."""
+def write_block(
+    url: str, rows: Rows, meta: store.Meta | None = None, *, half: bool = False, **more: Array
+) -> None:
+    """With `half`, dense rows are stored as float16, which suits vectors of unit length.
+
+    `more` arrays are kept beside them.
+    """
     if sparse.issparse(rows):
         arrays, meta = sparse_arrays(rows), {"sparse": True, **(meta or {})}
         absent = np.diff(rows.indptr) == 0
@@ -35,14 +40,10 @@ def write_block(url: str, rows: Rows, meta: store.Meta | None = None, *, half: b
         arrays = {"rows": to_half(rows) if half else rows}
         absent = ~rows.any(axis=1)
     store.write(
-        url, arrays, {"n_dims": rows.shape[1], "absent": np.flatnonzero(absent).tolist(), **(meta or {})}
+        url,
+        arrays | more,
+        {"n_dims": rows.shape[1], "absent": np.flatnonzero(absent).tolist(), **(meta or {})},
     )
-
-
-def _read_rows(url: str, wanted: Array, n_dims: int) -> Rows:
-    arrays = store.read(url)
-    rows = (arrays["rows"] if "rows" in arrays else sparse_rows(arrays, n_dims))[wanted]
-    return from_half(rows) if rows.dtype == np.float16 else rows
 
 
 @lru_cache(maxsize=64)
@@ -106,17 +107,24 @@ class Matrix:
         _, first_rows, of_row = np.unique(index["blocks"], return_index=True, return_inverse=True)
         return np.argsort(first_rows[of_row], kind="stable")
 
-    def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
-        """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""
+    def blocks(self, rows: Array) -> Iterator[tuple[Array, str, Array]]:
+        """Yield, block by block, the wanted rows' positions in `rows`, the URL, and their numbers there."""
         names, index = _index(self.index)
         blocks = index["blocks"][rows]
         order = np.argsort(blocks, kind="stable")
         numbers, starts = np.unique(blocks[order], return_index=True)
         for number, at in zip(numbers, np.split(order, starts[1:]), strict=False):
-            yield (
-                at,
-                _read_rows(files.join(self.root, names[number]), index["offsets"][rows[at]], self.n_dims),
+            yield at, files.join(self.root, names[number]), index["offsets"][rows[at]]
+
+    def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
+        """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""
+        for at, url, wanted in self.blocks(rows):
+            block = (
+                sparse_rows(store.read(url), self.n_dims)
+                if self.is_sparse
+                else store.read(url, ["rows"])["rows"]
             )
+            yield at, from_half(block[wanted]) if block.dtype == np.float16 else block[wanted]
 
     def take_half(self, rows: Array, n_dims: int | None = None) -> Array:
         """The wanted rows of a dense matrix as float16, with at most `n_dims` columns."""

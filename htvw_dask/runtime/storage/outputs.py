@@ -35,7 +35,7 @@ _BEGINNINGS = {
 RUN_FILES = tuple(_BEGINNINGS)
 #: Format 1 left these names to the user. So where a file of the user's had one first, ours is not written.
 #: One of ours that has changed, as when a spreadsheet saves it again, is kept beside its successor.
-OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", "seen.csv"
+OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", "seen.csv", "regions.csv"
 
 
 class Ledger(BaseModel):

@@ -10,17 +10,19 @@ from functools import cache
 import numpy as np
 
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array
+from htvw_dask.methods.regions.cells import Box
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.images.identity import PICTURE_DIGITS
 from htvw_dask.sources.labels import concepts_of, one_spelling
-from htvw_dask.sources.rows import Collection, fold, named_few, names_in
+from htvw_dask.sources.rows import Collection, LabelledBox, fold, kept_boxes, named_few, names_in
 from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.escaping import restore
 from htvw_dask.sources.tables.sheets import Sheet, number_in, read_sheet, text
 
 #: For a row's position and a folded concept: the concept as spelled, and its value.
 Judgements = dict[tuple[int, str], tuple[str, int]]
+BOX_COLUMNS = "x", "y", "width", "height"
 
 #: Each row's digest and key.
 Hashes = tuple[Array, Array]
@@ -48,10 +50,11 @@ def apply_judgements(
     rows = PhotoTable.of(collection.rows)
     find = _finder(rows)
     judgements: Judgements = {}
+    boxes: dict[int, list[LabelledBox]] = defaultdict(list)
     notices = list(collection.notices)
     for table in tables:
         sheet = read_sheet(files.absolute(table))
-        of_table, absent = _read(sheet, find, hashes)
+        of_table, absent = _read(sheet, find, hashes, boxes)
         judgements |= of_table
         notices += sheet.notices
         if absent and hashes:
@@ -74,6 +77,7 @@ def apply_judgements(
         row = replace(
             row, positives=positives, negatives=negatives, unknowns=unknowns, judged=frozenset(judged)
         )
+        row = replace(row, boxes=kept_boxes([*boxes[position], *row.boxes]))
         # A judgement on a labelled photo corrects an example. On any other it is an answer.
         changed[position] = row if row.listed else replace(row, asked=row.judged)
 
@@ -113,10 +117,21 @@ def _rows_with(wanted: set[str], hashes: Hashes) -> dict[str, list[int]]:
     return found
 
 
+def _box(sheet: Sheet, number: int, cells: Sequence[str]) -> Box | None:
+    """Read a row's box, in pixels. With only x and y it is a click."""
+    written = ["" if at is None else text(cells[at]) for at in map(sheet.column, BOX_COLUMNS)]
+    if not any(written[:2]):
+        return None
+    x, y, width, height = map(number_in, [*written[:2], *(cell or "0" for cell in written[2:])])
+    if not (np.isfinite(x + y + width + height) and min(width, height) >= 0):
+        raise sheet.error(number, f"x, y, width and height must be numbers of pixels, got {written}")
+    return x, y, width, height
+
+
 def _read(
-    sheet: Sheet, find: Callable[[str], list[int]], hashes: Hashes | None
+    sheet: Sheet, find: Callable[[str], list[int]], hashes: Hashes | None, boxes: dict[int, list[LabelledBox]]
 ) -> tuple[Judgements, list[str]]:
-    """Also list the paths of the pictures that no row has."""
+    """Also list the paths of the pictures that no row has, and add to each row's `boxes`."""
     columns, lines = [sheet.required(name) for name in ("path", "concept", "value")], list(sheet.rows())
     at, absent = sheet.column(PICTURE), dict[str, None]()
     pictures = {number: "" if at is None else text(cells[at]).removeprefix(MARK) for number, cells in lines}
@@ -138,8 +153,10 @@ def _read(
             raise sheet.error(number, "the concept is empty")
         if (value := _WORDS.get(fold(word), _NUMBERS.get(number_in(word)))) is None:
             raise sheet.error(number, f"value must be 1, 0 or empty, got {word!r}")
+        box = _box(sheet, number, cells)
         for position in positions:
             for name in names:
+                boxes[position] += [LabelledBox(name, *box)] if box and value == POSITIVE else []
                 key = position, fold(name)
                 earlier = judgements.get(key, (name, value))
                 if earlier[1] != value:

@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from htvw_dask.errors import InputError
+from htvw_dask.methods.regions.cells import Box
 from htvw_dask.runtime.storage import files, writing
 
 FOLDER, VERSION = "answers", 3
@@ -43,6 +44,8 @@ class Answer(OfPhoto):
     do: Literal["answer"] = "answer"
     value: bool | None  # None takes an answer back
     origin: Origin = "chosen"
+    #: Where the concept is: x, y, width and height, as shares of the upright photo's size.
+    boxes: tuple[Box, ...] = ()
     time: str = ""  # in ISO 8601; "" in version 1
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from htvw_dask.runtime.settings.schema import Concept, Settings
 from htvw_dask.sources.answers.log import Answer
 from htvw_dask.sources.answers.replay import Answers
-from htvw_dask.sources.rows import Row, fold
+from htvw_dask.sources.rows import LabelledBox, Row, fold
 
 _NAMING_FIELDS = "positives", "negatives", "unknowns", "judged", "asked", "checked", "sampled"
 _FIELD_OF_ORIGIN = {"asked": "asked", "drawn": "checked", "sampled": "sampled"}
@@ -48,8 +48,16 @@ def over_rows(
         if row.listed:
             fields["unknowns"] |= added - fields["positives"] - fields["negatives"]
         of_photo = _beside_given(row, fields, of_photo)
-        result[number] = replace(row, **(_answered(fields, of_photo, exclusive) if of_photo else fields))
+        fields = _answered(fields, of_photo, exclusive) if of_photo else fields
+        result[number] = replace(row, **fields, boxes=_boxes(answers, row, of_photo))
     return result
+
+
+def _boxes(answers: Answers, row: Row, of_photo: Mapping[str, Answer]) -> tuple[LabelledBox, ...]:
+    """A concept's drawn boxes replace its given ones."""
+    drawn = [LabelledBox(name, *box, True) for name, answer in of_photo.items() for box in answer.boxes]
+    given = (box._replace(concept=answers.name_now(box.concept) or "") for box in row.boxes)
+    return *drawn, *(box for box in given if not (box.concept in of_photo and of_photo[box.concept].boxes))
 
 
 def _beside_given(

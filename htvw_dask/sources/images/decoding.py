@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -17,7 +18,7 @@ from htvw_dask.runtime.execution.time_limit import in_time
 from htvw_dask.sources.images.depth import Levels, levels_of
 from htvw_dask.sources.images.heif import shows_the_picture
 from htvw_dask.sources.images.profiles import in_srgb
-from htvw_dask.sources.images.raw import is_raw_tiff, open_raw
+from htvw_dask.sources.images.raw import is_raw_tiff, open_raw, raw_size
 from htvw_dask.sources.images.unended_jpeg import with_end
 
 pillow_heif.register_heif_opener()
@@ -31,6 +32,7 @@ _JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0",
 _FLOATS = 3
 #: Tried in this order, whatever the file's name. The first three need no further plugin.
 _FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM")
+_ORIENTATION = ExifTags.Base.Orientation
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -118,6 +120,16 @@ def decode(
         if re.search("(?i)memory|error -9|start new thread", str(error)):  # -9 is Pillow's code for the first
             raise PhotoError(SHORT_OF_MEMORY) from error
         raise PhotoError(f"the picture is truncated or damaged: {' '.join(str(error).split())}") from error
+
+
+def upright_size(data: bytes) -> tuple[int, int] | None:
+    """Read a picture's width and height from its header, if that can be done."""
+    with suppress(Exception):  # whoever decodes it gives the reason
+        if not is_raw_tiff(image := open_picture(io.BytesIO(data)), data):
+            # TIFF and HEIC state their upright size. PNG's own method would decode the picture.
+            turn = None if image.format in ("TIFF", "HEIF") else Image.Image.getexif(image).get(_ORIENTATION)
+            return (image.height, image.width) if turn in (5, 6, 7, 8) else image.size
+    return raw_size(data)
 
 
 def working_size(width: int, height: int, size: int, enlarge: float) -> tuple[int, int]:
@@ -248,7 +260,7 @@ def _shrunk(
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))
     except MemoryError:
         raise
     except Exception:  # Broken EXIF does not spoil the pixels.

@@ -1,4 +1,4 @@
-"""When, where and with which camera a photo was taken."""
+"""When, where and with which camera a photo was taken, and its size."""
 
 import math
 import re
@@ -10,10 +10,12 @@ from typing import Any
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from htvw_dask.sources.images.decoding import upright_size
 from htvw_dask.sources.images.identity import Data, exif_blocks
-from htvw_dask.sources.rows import as_json, tidy
+from htvw_dask.sources.rows import as_json, from_json, tidy
 
 Tags = Mapping[int, Any]
+MAX_HEADER_BYTES = 2**28
 
 
 def _taken(tags: Tags) -> dict[str, object]:
@@ -43,7 +45,7 @@ _READERS: tuple[Callable[[Tags], dict[str, object]], ...] = _taken, _position, _
 
 
 def exif_of(data: Data) -> str:
-    """Return a JSON object with those of `taken`, `latitude`, `longitude` and `camera` that a file has."""
+    """Return a JSON object with those of `details.FROM_EXIF` that a file has."""
     tags: dict[int, Any] = {}
     for block in exif_blocks(data):
         with suppress(Exception):  # Pillow raises many types for a damaged block
@@ -53,4 +55,11 @@ def exif_of(data: Data) -> str:
     for read in _READERS if tags else ():
         with suppress(KeyError, TypeError, ValueError, ArithmeticError):
             found |= read(tags)
+    if size := upright_size(data[:MAX_HEADER_BYTES]):
+        found |= {"width": size[0], "height": size[1]}
     return as_json(found)
+
+
+def size_in(exif: str) -> tuple[int, int]:
+    """Give the upright photo's width and height. Without them, places are in thousandths."""
+    return (known := from_json(exif)).get("width", 1000), known.get("height", 1000)

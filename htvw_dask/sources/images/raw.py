@@ -21,6 +21,17 @@ def is_raw_tiff(image: Image.Image, data: bytes) -> bool:
     return is_reduced or ExifTags.Base.DNGVersion in tags or data[8:10] == b"CR"
 
 
+def raw_size(data: bytes) -> tuple[int, int] | None:
+    """Give the upright width and height. None if the file is not raw."""
+    import rawpy
+
+    with suppress(rawpy.LibRawError), rawpy.RawPy() as raw:
+        raw.open_buffer(io.BytesIO(data))
+        sizes = raw.sizes
+        return (sizes.height, sizes.width) if sizes.flip & 4 else (sizes.width, sizes.height)
+    return None
+
+
 def open_raw(data: bytes, wanted_size: Callable[[int, int], tuple[int, int]]) -> Image.Image | None:
     """Return the camera's own preview if it will do, or else develop the file. None if it is not raw.
 
