@@ -123,7 +123,7 @@ def _open_sources(
 ) -> dict[str, tuple[VectorFile, Array]]:
     recipes, opened = settings.features_of(UserVectors), {}
     for name, source in _named(given, list(recipes)).items():
-        opened[name] = file, _ = recipes[name].match(name, source, rows)
+        opened[name] = file, _ = recipes[name].match(name, source, rows, settings.table.encoding)
         if file.n_dims != (n_dims := store.read_meta(files.join(folder, "vocabulary", name))["n_dims"]):
             raise InputError(
                 f"features.{name}: the run learned from vectors of {n_dims} values, and those in "

@@ -60,7 +60,7 @@ def evaluate(
     if files.is_folder(location):
         save_answers(location, Journal(quiet=True))
     OutputFolder(location.removesuffix("/scores.csv")).check_whole()
-    paths, concepts, values = read_scores(location)
+    paths, concepts, values = read_scores(location, encoding=load_table_settings(overrides).encoding)
     folder = _folder_of(location)
     labels, table = Labels(), TableSettings()
     if folder and files.exists(description := files.join(folder, "run.json")):

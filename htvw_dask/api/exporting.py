@@ -18,6 +18,7 @@ FORMATS = {
     "parquet": "publish.exports.parquet",
     "vectors": "api.vector_export",
     "judgements": "review.judgements",
+    "coco": "publish.exports.coco",
     "imageclef": "publish.exports.imageclef",
 }
 

@@ -28,7 +28,7 @@ from htvw_dask.runtime.storage.outputs import RUN_FILES, OutputFolder
 from htvw_dask.runtime.storage.writing import check_folder, in_the_way
 from htvw_dask.sources.answers.judgements import Hashes, apply_judgements, name_pictures
 from htvw_dask.sources.answers.log import AnswerLog
-from htvw_dask.sources.labels import concepts_of
+from htvw_dask.sources.labels import concepts_of, with_labels_of_copies
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.paths.listing import is_photo, list_files
 from htvw_dask.sources.reading import is_listed, read_collection
@@ -91,10 +91,18 @@ def _with_new_concepts(rows: PhotoTable, names: Mapping[str, str]) -> PhotoTable
     )
 
 
+def _shares_labels(found: Collection, settings: Settings) -> bool:
+    return found.is_by_folder and not settings.labels.exclusive
+
+
 def _judged(
     found: Collection, tables: Sequence[str], settings: Settings, hashes: Hashes | None
 ) -> Collection:
-    found = apply_judgements(found, tables, exclusive=settings.labels.exclusive, hashes=hashes)
+    if hashes and _shares_labels(found, settings):
+        found = replace(found, rows=with_labels_of_copies(PhotoTable.of(found.rows), hashes[0]))
+    found = apply_judgements(
+        found, tables, exclusive=settings.labels.exclusive, hashes=hashes, encoding=settings.table.encoding
+    )
     return replace(found, rows=_with_new_concepts(PhotoTable.of(found.rows), settings.descriptions))
 
 
@@ -110,7 +118,7 @@ class Inputs(NamedTuple):
     left_out: list[str]
     #: What must hold once the photos are read.
     checks: list[Check]
-    #: Gives the rows again, if judgements have waited for the photos' hashes.
+    #: Gives the rows again, if their labels depend on the photos' hashes.
     relabel: Relabel | None
 
 
@@ -130,13 +138,14 @@ def read_inputs(request: Request, settings: Settings, journal: Journal) -> Input
             labels_from=settings.labels.source,
             tags_from=settings.tags.source,
             keywords=settings.labels.keywords,
+            concept_folders=settings.labels.folders,
             table=settings.table,
             exclude=[out],
         )
     if reads_photos(settings):
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
-    by_picture = name_pictures(tables)
+    by_picture = name_pictures(tables, settings.table.encoding)
     needs_labels = not (
         request.index_only or settings.descriptions or by_picture or AnswerLog(out).in_force()
     )
@@ -153,7 +162,7 @@ def read_inputs(request: Request, settings: Settings, journal: Journal) -> Input
         used = ", ".join(name for name, recipe in settings.features.items() if recipe.weight)
         raise InputError(f"nothing can be trained: the features {used} need tags, and no photo has any")
     for name, feature in settings.features_of(UserVectors).items():
-        feature.match(name, feature.file, found.rows)
+        feature.match(name, feature.file, found.rows, settings.table.encoding)
     for wanted in dict.fromkeys(wanted_models(settings).values()):
         network.pin(wanted)
     checks: list[Check] = [earlier.check, check_labelled] if needs_labels else [earlier.check]
@@ -161,5 +170,7 @@ def read_inputs(request: Request, settings: Settings, journal: Journal) -> Input
         rows,
         found.left_out,
         checks,
-        (lambda hashes: _noticed(judged(hashes), journal)) if by_picture else None,
+        (lambda hashes: _noticed(judged(hashes), journal))
+        if by_picture or _shares_labels(found, settings)
+        else None,
     )

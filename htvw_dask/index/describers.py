@@ -134,6 +134,11 @@ def decode_each(data: bytes, decodings: Iterable[Images]) -> Decoded:
     }
 
 
+def decode_to_show(data: bytes, images: Images, size: int) -> Array:
+    """Decode a photo for people to look at, with the run's bands. Raises PhotoError."""
+    return decode(data, size=size, max_megapixels=images.max_megapixels, bands=images.bands)
+
+
 def decoded_or_reason(photo: bytes | Decoded | str, decodings: Iterable[Images]) -> Decoded | str:
     """Decode a file's bytes, or say why they cannot be. Pixels and reasons pass through."""
     try:

@@ -10,7 +10,7 @@ from htvw_dask.index.backbones.tokens import measure
 from htvw_dask.index.catalog.gone import keep_copies, with_gone
 from htvw_dask.index.catalog.pixel_cache import PixelCache, fits_in_budget
 from htvw_dask.index.catalog.renames import follow_changes
-from htvw_dask.index.catalog.stage import Catalog, catalog
+from htvw_dask.index.catalog.stage import Catalog, catalog, notice_bands
 from htvw_dask.index.describers import decodings_of
 from htvw_dask.index.embed import Embedding, embed
 from htvw_dask.index.encode.derived import derive
@@ -85,6 +85,8 @@ def _catalog(
     pixels = PixelCache.of(cache, [settings.images, *decodings_of(settings.images, describers)])
     to_fill = pixels if fits_in_budget(settings, pixels.folders, len(rows)) else PixelCache()
     listed = catalog(cache, rows, to_fill, earlier.items if earlier else None)
+    if not settings.images.bands:
+        notice_bands(cache.journal, listed.rows)
     if any(faults):
         reasons = [first or second for first, second in zip(listed.reasons, faults, strict=True)]
         digests, keys = listed.by_row()

@@ -7,12 +7,12 @@ from threading import Semaphore
 from PIL import Image
 
 from htvw_dask.errors import PhotoError
+from htvw_dask.index.describers import decode_to_show
 from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.methods.regions.cells import Box
 from htvw_dask.methods.regions.places import in_pixels
 from htvw_dask.publish.report.pictures import outlined
 from htvw_dask.review.session import Session
-from htvw_dask.sources.images.decoding import decode
 from htvw_dask.sources.images.photos import is_photo_of, read_photo, stamp
 
 #: The square root of each size's area, in pixels. A place is cut from a picture of its size.
@@ -53,7 +53,7 @@ class Pictures:
             data = read_photo(photo.location)
             if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
                 raise PhotoError("the file has changed since it was indexed")
-            pixels = decode(data, size=SIZES[size], max_megapixels=settings.images.max_megapixels)
+            pixels = decode_to_show(data, settings.images, SIZES[size])
             picture = Image.fromarray(pixels)
             if box:
                 picture = _around(picture, box) if size == "place" else outlined(picture, [box])

@@ -6,10 +6,13 @@ from collections import defaultdict
 from dataclasses import replace
 
 from htvw_dask.errors import InputError
+from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.labels import concepts_of
+from htvw_dask.sources.paths.listing import is_photo, stem_of
+from htvw_dask.sources.paths.omissions import omission
 from htvw_dask.sources.paths.splits import as_split, is_container, split_name
-from htvw_dask.sources.readers import read_source
+from htvw_dask.sources.readers import folders, read_source
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row
 from htvw_dask.sources.tables.columns import shown
@@ -19,14 +22,16 @@ from htvw_dask.sources.tables.sheets import PARQUET, WORKBOOKS
 #: A folder with more such files than this is not an export.
 MAX_FILES = 50
 _SUFFIXES = (".csv", ".tsv", ".json", ".xml", *JSON_LINES, *WORKBOOKS, *PARQUET)
+_OF_TOOLS = "a COCO", "a CVAT", "a Label Studio", "a Roboflow"
+_SIDECARS = ".txt", ".json", ".xml", ".cls", ".mat", ".csv"
 _LIST = re.compile(r"[^/]*(label|annot|truth|train|val|test)[^/]*\.txt")
 #: Our own results, and the files that come with an export and hold no labels, or the same ones again.
 _NO_LABELS = re.compile(
-    r"(scores|photos|origins)\.csv|(run|metrics|model|notes)\.json|~\$.*|.*submission.*|(captions|person_keypoints)_.*"
+    r"(scores|photos|origins)\.csv|(run|metrics|model|notes|metadata|\d+_stats)\.json|regions\.csv|~\$.*|.*submission.*|(captions|person_keypoints)_.*"
 )
 
 
-def label_files(folder: Source, photos: Collection) -> list[str]:
+def _label_files(folder: Source, photos: Collection) -> list[str]:
     """List the files near the top of a folder that may hold labels. A photo's sidecar is not one."""
     names = [
         name
@@ -48,7 +53,37 @@ def label_files(folder: Source, photos: Collection) -> list[str]:
     ]
 
 
-def with_label_files(folder: Source, photos: Collection, names: list[str]) -> Collection:
+def _sidecars(folder: Source) -> list[str]:
+    """List the files that have a photo's name, and may hold its labels in a form that no reader knows."""
+    names = folder.names or ()
+    candidates = [name for name in names if name.lower().endswith(_SIDECARS)]
+    stems = {stem_of(name) for name in names if is_photo(name)} if candidates else ()
+    return [name for name in candidates if stem_of(name) in stems]
+
+
+def with_label_files(folder: Source, photos: Collection) -> Collection:
+    """A tool's export stands over class folders, and those over a table. What is not read is named."""
+    if sidecars := _sidecars(folder):
+        unread = omission(sidecars, "file(s) with a photo's name may hold labels, in a form that is not read")
+        photos.notices.append(f"{folder.location}: {unread}")
+        photos.why_no_labels = photos.why_no_labels or photos.notices[-1]
+    if not (names := _label_files(folder, photos)):
+        return photos
+    is_sorted = folders.name_concepts(photos) and folder.settings == TableSettings(
+        encoding=folder.settings.encoding
+    )
+    if folder.reads_label_files:
+        found = _labelled_by(folder, photos, names)
+        if not is_sorted or found.form.startswith(_OF_TOOLS):
+            return found
+    photos.notices.append(
+        f"{folder.location}: the subfolders give the labels; "
+        f"if {shown(names[:3])} should, name the file instead"
+    )
+    return photos
+
+
+def _labelled_by(folder: Source, photos: Collection, names: list[str]) -> Collection:
     """Lay the labels in these files over a folder's photos. Those that no file names stay unlabelled.
 
     If the files cannot be used, the photos come back with the reason in `why_no_labels`.
@@ -115,7 +150,7 @@ def _unusable(photos: Collection, why: str) -> Collection:
         photos = replace(
             photos, rows=[row.without_labels() for row in photos.rows], form="a folder of photos"
         )
-    return replace(photos, why_no_labels=why)
+    return replace(photos, why_no_labels=why or photos.why_no_labels)
 
 
 def _holds_judgements(source: Source) -> bool:

@@ -1,6 +1,6 @@
 """The concepts that rows name, and their labels as a matrix."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -48,6 +48,23 @@ def one_spelling(rows: PhotoTable) -> Callable[[Row], Row]:
 def concepts_of(rows: Iterable[Row]) -> list[str]:
     """Return the sorted names that the rows mention, as a positive, a negative or an unknown."""
     return sorted(_spellings(rows).values())
+
+
+def with_labels_of_copies(rows: PhotoTable, digests: Array) -> PhotoTable:
+    """Give a picture that lies in several class folders all their labels, within or without `test`."""
+    numbers = np.flatnonzero(rows.where(lambda row: row.listed) & (digests != b""))
+    _, pictures, counts = np.unique(digests[numbers], return_inverse=True, return_counts=True)
+    numbers, labels = (
+        numbers[counts[pictures] > 1].tolist(),
+        defaultdict[tuple[bytes, bool], frozenset[str]](frozenset),
+    )
+    copies = [
+        (number, row, (digests[number], row.split == "test"))
+        for number, row in zip(numbers, rows[numbers], strict=True)
+    ]
+    for _, row, key in copies:
+        labels[key] |= row.positives
+    return rows.with_labels({number: replace(row, positives=labels[key]) for number, row, key in copies})
 
 
 def label_matrix(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import containers, files
-from htvw_dask.sources.label_files import label_files, with_label_files
+from htvw_dask.sources.label_files import with_label_files
 from htvw_dask.sources.labels import concepts_of, one_spelling
 from htvw_dask.sources.paths.listing import is_photo, is_raw, list_files, raw_twins
 from htvw_dask.sources.paths.omissions import TWINS, omission, omissions
@@ -19,7 +19,6 @@ from htvw_dask.sources.readers import READERS, folders, read_source
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row, merged
 from htvw_dask.sources.table import PhotoTable
-from htvw_dask.sources.tables.columns import shown
 from htvw_dask.sources.text_columns import text_column
 
 
@@ -29,6 +28,7 @@ def read_collection(
     labels_from: Literal["folders", "keywords", "none"] = "folders",
     tags_from: Literal["table", "keywords"] = "table",
     keywords: Sequence[str] = (),
+    concept_folders: Sequence[str] = (),
     table: TableSettings | None = None,
     exclude: Sequence[str] = (),
 ) -> Collection:
@@ -49,7 +49,7 @@ def read_collection(
     if not (files.is_folder(location) or files.exists(location)):
         raise InputError(f"{source}: no such file or folder")
     if is_listed(location):
-        found, twins = _read_folder(Source(location, table, labels_from=labels_from), exclude)
+        found, twins = _read_folder(Source(location, table, None, labels_from, concept_folders), exclude)
     elif is_photo(location):
         found = Collection([Row(source, location)], form="a photo")
     else:
@@ -98,15 +98,8 @@ def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, di
     listing = list_files(folder.location, [files.absolute(other) for other in exclude])
     folder.names = listing.names
     found, reader = read_source(folder)
-    if READERS[reader] is folders.read and folder.labelled and (names := label_files(folder, found)):
-        # Subfolders that name concepts come first, unless a setting asks for a table.
-        if folders.name_concepts(found) and folder.settings == TableSettings():
-            found.notices.append(
-                f"{folder.location}: the subfolders give the labels; "
-                f"if {shown(names[:3])} should, name the file instead"
-            )
-        else:
-            found = with_label_files(folder, found, names)
+    if READERS[reader] is folders.read and folder.labelled:
+        found = with_label_files(folder, found)
     found.rows = rows = PhotoTable.of(found.rows)
     photos = [name for name in listing.names if is_photo(name)]
     places = text_column(files.join(folder.location, name) for name in photos)

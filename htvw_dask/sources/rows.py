@@ -117,6 +117,8 @@ class Collection:
     has_plain_paths: bool = False
     #: The splits come from the names of an export's files and folders, and nobody chose them for this job.
     splits_inferred: bool = False
+    #: Its labels are the names of folders, so a photo with two lies in both.
+    is_by_folder: bool = False
     #: One line on how the input was read, and what it holds.
     summary: str = ""
 

@@ -108,7 +108,7 @@ EXPORTS = {
         {
             "train/images/a.jpg": "cat no",
             "train/images/b.jpg": "",
-            "train/images/c.jpg": "?cat ?no",
+            "train/images/c.jpg": "",
             "test/images/a.jpg": "test: no",
         },
     ),
@@ -238,6 +238,7 @@ def test_real_exports(data, tmp_path, name):
     expected = {str((file.parent / path).resolve()): labels for path, labels in plainly_read(file).items()}
     plant("", *(path[1:] for path in expected))
     settings = {"labels": "vehicle_type"} if file.name == "metadata.csv" else {}
+    settings |= {"root": "."} if file.name == "converter_test.json" else {}  # it names its photos by URL
     for source in (name, name.split("/")[0]):
         rows = read(tmp_path, source, **settings).rows
         assert {row.location: row.positives for row in rows} == expected

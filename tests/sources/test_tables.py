@@ -7,6 +7,7 @@ import pytest
 from pyarrow import parquet
 
 from htvw_dask.errors import InputError
+from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import writing
 from htvw_dask.sources.labels import concepts_of, label_matrix
 from htvw_dask.sources.reading import read_collection
@@ -66,7 +67,7 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "cp1252": CLEAN.encode("cp1252"),
+    "a fence of Markdown": f"```csv\n{CLEAN.strip()}\n```\n",
     "headers": CLEAN.replace("path,labels,tags", " Path,LABEL ,Tags"),
     "title": 'My "photos, 2024; all\n\n' + CLEAN,
     "sep": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -99,7 +100,8 @@ def test_short_names_in_any_encoding(read):
         for _ in range(30):
             name = "a" + "a".join(generator.choices(letters, k=generator.randint(1, 12)))
             for encoding in encodings:
-                assert read(f"path,labels\n{name}.jpg,x\n".encode(encoding)).rows[0].path == f"{name}.jpg"
+                content = f"path,labels\n{name}.jpg,x\n".encode(encoding)
+                assert read(content, table=TableSettings(encoding="cp1252")).rows[0].path == f"{name}.jpg"
 
 
 def test_a_workbook(read, tmp_path):
@@ -178,8 +180,7 @@ def test_labels_can_be_ignored(read):
         ),
         ("path,labels\na.jpg,x\nTotal,\n", {"x"}, "first 'Total' in row 3"),
         ("path,labels\na.jpg,#N/A\n", {"#N/A"}, "looks like a failed formula"),
-        (b"path,labels\na.jpg,\xe9\n", {"é"}, "read as Windows-1252"),
-        ("path,lables\na.jpg,dog\n", set(), "ignored the columns ['lables']"),
+        ("path,lables\na.jpg,dog\n", set(), "kept the columns ['lables']"),
         ("path,labels\na.jpg,x\na.jpg,y\n", {"x", "y"}, "repeat a path, first row 3"),
         ("path,labels,split\na.jpg,x,val\n", {"x"}, "validation rows are used for training"),
     ],

@@ -84,7 +84,7 @@ SAVERS = {
 @pytest.mark.parametrize("name", SAVERS)
 def test_every_form_gives_the_same_rows(tmp_path, name, monkeypatch):
     monkeypatch.setattr("htvw_dask.sources.vectors.parquet._BATCH_VALUES", 15)
-    file, paths = open_vectors(str(SAVERS[name](tmp_path)))
+    file, paths = open_vectors(str(SAVERS[name](tmp_path)), "cp1252")
     assert paths == PATHS
     rng = np.random.default_rng(1)
     for start, stop in [(0, 23), *(sorted(rng.choice(24, 2, replace=False).tolist()) for _ in range(8))]:

@@ -55,7 +55,7 @@ class Tokens(Describer):
         ]
 
     def identity(self, images: Images) -> tuple[Any, ...]:
-        return float(images.max_megapixels), self.network.identity_of_tokens, self.part
+        return float(images.max_megapixels), self.network.identity_of_tokens, self.part, *(images.bands or ())
 
     def computed_with(self) -> str:
         return load(self.network).computed_with

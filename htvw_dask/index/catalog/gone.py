@@ -13,6 +13,7 @@ from PIL import Image
 
 from htvw_dask.errors import DamagedError, HtvwError
 from htvw_dask.index.catalog.stage import Catalog
+from htvw_dask.index.describers import decode_to_show
 from htvw_dask.index.encode.pixels import PixelVectors
 from htvw_dask.index.encode.user_vectors import MatchedVectors
 from htvw_dask.index.lookup import RowFinder
@@ -20,10 +21,9 @@ from htvw_dask.index.photos import Index
 from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
-from htvw_dask.runtime.settings.schema import Settings
+from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.sources.answers.log import COPIES, Answer
-from htvw_dask.sources.images.decoding import decode
 from htvw_dask.sources.images.identity import KEY_DIGITS, PICTURE_DIGITS
 from htvw_dask.sources.images.photos import digest_of, is_photo_of, read_photo
 from htvw_dask.sources.rows import Row
@@ -33,7 +33,7 @@ from htvw_dask.sources.table import PhotoTable
 COPY_SIZE = 448
 
 
-def make_copies(photos: Sequence[PhotoFile], run_folder: str, max_megapixels: float) -> list[str]:
+def make_copies(photos: Sequence[PhotoFile], run_folder: str, images: Images) -> list[str]:
     """A photo that cannot be read just now is left to the next job."""
     for photo in photos:
         with suppress(HtvwError, OSError, MemoryError):
@@ -41,7 +41,7 @@ def make_copies(photos: Sequence[PhotoFile], run_folder: str, max_megapixels: fl
             if photo.reason or files.exists(target):
                 continue
             if is_photo_of(data := read_photo(photo.location), photo.digest, photo.key):
-                pixels = decode(data, size=COPY_SIZE, max_megapixels=max_megapixels)
+                pixels = decode_to_show(data, images, COPY_SIZE)
                 Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92)
                 writing.write(target, stream.getvalue(), durable=True)
     return []
@@ -56,10 +56,12 @@ def worth_copying(finder: RowFinder, rows: Sequence[int]) -> list[PhotoFile]:
 def keep_copies(cache: Cache, settings: Settings, found: Index, answered: Mapping[str, Answer]) -> None:
     """A review makes each copy as the answer is given. This makes those that it could not."""
     if lacking := answered and answered.keys() - files.children(files.join(cache.folder, COPIES)):
-        finder, limit = RowFinder(found), settings.images.max_megapixels
+        finder = RowFinder(found)
         rows = [row for identity in sorted(lacking) for row in finder.rows_with(identity)]
         parts = batches(worth_copying(finder, rows), 32)
-        cache.compute((PhotoTask(make_copies, part, cache.folder, limit) for part in parts), len(parts))
+        cache.compute(
+            (PhotoTask(make_copies, part, cache.folder, settings.images) for part in parts), len(parts)
+        )
 
 
 def _files(folder: str, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:

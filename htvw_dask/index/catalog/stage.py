@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
+import pyarrow.compute as pc
 
 from htvw_dask.index.catalog.hashing import hash_files
 from htvw_dask.index.catalog.pixel_cache import PixelCache
@@ -18,6 +19,7 @@ from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.sources.images.photos import CONTENT_DIGITS
+from htvw_dask.sources.rows import from_json
 from htvw_dask.sources.table import PhotoTable
 
 
@@ -76,6 +78,15 @@ def _notice_copies(journal: Journal, found: Catalog) -> None:
         journal.notice(
             f"photos in both the train and the test split: {across.sum()}, such as {example}; "
             "they flatter the test figures"
+        )
+
+
+def notice_bands(journal: Journal, rows: PhotoTable) -> None:
+    if (many := np.flatnonzero(pc.match_substring(rows.arrow["exif"], '"bands"'))).size:
+        example = rows[many[0]]
+        journal.notice(
+            f"photos with more than three bands: {len(many):,}, such as {example.path}, which is read "
+            f"by its bands {from_json(example.exif)['bands']}; to choose others: --set images.bands=[4,3,2]"
         )
 
 

@@ -66,7 +66,7 @@ def inspect_vectors(cache: Cache, settings: Settings, rows: Sequence[Row]) -> di
     """Raises InputError for a faulty vector that the collection needs."""
     found = {}
     for name, feature in settings.features_of(UserVectors).items():
-        file, numbers = feature.match(name, feature.file, rows)
+        file, numbers = feature.match(name, feature.file, rows, settings.table.encoding)
         cache.runner.require(files={"the vectors": file.location})
         folder = cache.url("hashes", file.location, file.stamp())
         blocks = [(block_url(folder, part), part) for part in cache.ranges(file.n_rows, 16 * file.n_dims, 2)]

@@ -25,10 +25,12 @@ class UserVectors(Feature):
     file: Annotated[str, Field(min_length=1)]
     missing: Literal["error", "skip"] = "error"
 
-    def match(self, name: str, source: str, rows: Sequence[Row]) -> tuple[VectorFile, Array]:
+    def match(
+        self, name: str, source: str, rows: Sequence[Row], encoding: str | None
+    ) -> tuple[VectorFile, Array]:
         """Open a file, and find each row's number in it, or −1. Raises InputError."""
         with about_feature(name):
-            file, paths = open_vectors(source)
+            file, paths = open_vectors(source, encoding)
             if ((numbers := file.match(paths, rows)) < 0).all():
                 theirs = f"its first is {paths[0]!r}" if paths else "it has none"
                 raise InputError(

@@ -47,9 +47,9 @@ def table_of(header: Sequence[str], rows: Iterable[Iterable[str]]) -> Iterator[b
     return _table(header, map(_line, rows))
 
 
-def open_table(location: str, name: str) -> Sheet:
+def open_table(location: str, name: str, encoding: str | None = None) -> Sheet:
     location = files.absolute(location)
-    return read_sheet(files.join(location, name) if files.is_folder(location) else location)
+    return read_sheet(files.join(location, name) if files.is_folder(location) else location, encoding)
 
 
 def scores_table(paths: Iterable[str], concepts: Sequence[str], scores: Iterable[Array]) -> Iterator[bytes]:
@@ -63,14 +63,16 @@ def scores_table(paths: Iterable[str], concepts: Sequence[str], scores: Iterable
     return _table(["path", *concepts], lines)
 
 
-def read_scores(location: str, *, gaps: bool = False) -> tuple[list[str], list[str], Array]:
+def read_scores(
+    location: str, *, gaps: bool = False, encoding: str | None = None
+) -> tuple[list[str], list[str], Array]:
     """Paths, concepts and float64 scores (n_paths, n_concepts), from a file or a folder with scores.csv.
 
     A column without any number, such as somebody's remarks, is no concept. With `gaps`, an empty cell is NaN,
     as `predict --only-new` leaves it for a photo that was gone before its concept came, and
     there may be no concept.
     """
-    sheet = open_table(location, "scores.csv")
+    sheet = open_table(location, "scores.csv", encoding)
     first = [fold(name) for name in sheet.header].index("path")  # A concept may be named "path" too.
     columns = [position for position, name in enumerate(sheet.header) if name and position != first]
     numbers: dict[str, int] = {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.index.catalog.pixel_cache import PixelCache
-from htvw_dask.index.describers import Describer, describe_photo
+from htvw_dask.index.describers import Describer, decode_to_show, describe_photo
 from htvw_dask.index.extract import descriptors_url, from_batch
 from htvw_dask.index.features.visual_words import Words
 from htvw_dask.index.run import OpenedRun
@@ -23,7 +23,6 @@ from htvw_dask.runtime.settings.schema import Images
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex
 from htvw_dask.runtime.storage.matrix import Matrix
-from htvw_dask.sources.images.decoding import decode
 
 N_WORD_PHOTOS, DESCRIPTORS_A_PHOTO = 32, 1500
 #: The size of the photo that a patch is cut from, unless the store has a copy.
@@ -82,12 +81,7 @@ def _draw_words(
                 values, frames = from_batch(store.read(photo.extra[0]), photo.extra[1])
             else:
                 values, frames = describe_photo(data, images, describer.for_display())
-            limit = images.max_megapixels
-            pixels = (
-                decode(data, size=SHARP_PIXELS, max_megapixels=limit)
-                if isinstance(data, bytes)
-                else data[decoding]
-            )
+            pixels = decode_to_show(data, images, SHARP_PIXELS) if isinstance(data, bytes) else data[decoding]
         except (PhotoError, MemoryError):  # no run fails for an illustration
             continue
         if len(values):

@@ -12,6 +12,7 @@ from PIL import Image
 
 from htvw_dask.errors import HtvwError, PhotoError
 from htvw_dask.index.catalog.pixel_cache import PixelCache
+from htvw_dask.index.describers import decode_to_show
 from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.publish.report.pictures import as_webp
 from htvw_dask.runtime.cache import Cache
@@ -19,7 +20,7 @@ from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
-from htvw_dask.sources.images.decoding import decode, working_size
+from htvw_dask.sources.images.decoding import working_size
 from htvw_dask.sources.images.photos import read_photo, stamp
 
 #: For a photo's hash: its batch, and its number there.
@@ -36,7 +37,7 @@ def bytes_of(photo: PhotoFile) -> bytes:
 
 def _small(photo: PhotoFile, size: int, images: Images, copies: PixelCache) -> Array:
     if photo.reason or not (copy := copies.read(photo.digest, [images])):
-        return decode(bytes_of(photo), size=size, max_megapixels=images.max_megapixels)
+        return decode_to_show(bytes_of(photo), images, size)
     picture = Image.fromarray(copy[images])
     return np.asarray(picture.resize(working_size(*picture.size, size, 1), Image.Resampling.BICUBIC))
 
@@ -59,7 +60,9 @@ def _shrink(photos: list[PhotoFile], folder: str, size: int, images: Images, cop
 
 def make_thumbnails(cache: Cache, settings: Settings, locations: Mapping[str, str], size: int) -> Places:
     """For photos by their hash. One that cannot be read gets no place, and is tried again by the next run."""
-    stored = BatchIndex(cache.url("thumbnails", size), np.array(sorted(locations), "S"))
+    stored = BatchIndex(
+        cache.url("thumbnails", size, *(settings.images.bands or ())), np.array(sorted(locations), "S")
+    )
     missing = sorted(PhotoFile(locations[d], d) for d in stored.keys[stored.lacking].astype(str).tolist())
     parts, images = batches(missing, min(max(len(missing) // 8, 32), 128)), settings.images
     copies = PixelCache.of(cache, [images]).existing()

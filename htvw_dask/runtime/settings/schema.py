@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from htvw_dask.redaction import redact_all
 from htvw_dask.runtime.settings.pretrained import Pretrained
@@ -10,7 +10,7 @@ from htvw_dask.runtime.settings.recipes import AnyRecipe
 from htvw_dask.runtime.settings.section import Count, Positive, Section, Several
 
 MAX_WORDS = 500  # characters
-DECODER = 2
+DECODER = 3
 Kind = TypeVar("Kind")
 #: YAML reads the name 2019 as a number.
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -22,10 +22,26 @@ Names = Annotated[
 ]
 
 
+def _one_or_three(bands: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    if bands and len(bands) not in (1, 3):
+        raise ValueError("name one band, or three as in [4, 3, 2]")
+    return bands
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("must be a code page such as cp1252, cp1251 or shift_jis") from None
+    return name
+
+
 class Images(Section):
     size: Annotated[int, Field(ge=32, le=2048)] = 256
     enlarge: Annotated[float, Field(ge=1, le=8)] = 1.5
     max_megapixels: Positive = 250
+    #: Of a TIFF with so many bands, those that become red, green and blue, or the one that becomes grey.
+    bands: Annotated[Several[Count] | None, AfterValidator(_one_or_three)] = None
     _decoder: int = DECODER
 
     @property
@@ -43,6 +59,8 @@ class Labels(Section):
     missing: Literal["negative", "unknown"] = "negative"
     exclusive: bool = False
     keywords: Names = ()
+    #: The subfolders that are concepts, or "all". Without it, dates and the like are none.
+    folders: Names = ()
 
 
 class TableSettings(Section):
@@ -52,6 +70,8 @@ class TableSettings(Section):
     labels: Names = ()
     tags: Names = ()
     root: Name | None = None
+    #: The code page of a file that is not Unicode.
+    encoding: Annotated[Name, AfterValidator(_known_encoding)] | None = None
 
 
 class Tags(Section):

@@ -34,12 +34,17 @@ _WORDS = {"": UNKNOWN, "true": POSITIVE, "yes": POSITIVE, "false": NEGATIVE, "no
 _NUMBERS = {1.0: POSITIVE, 0.0: NEGATIVE}
 
 
-def name_pictures(tables: Sequence[str]) -> bool:
-    return any(read_sheet(files.absolute(table)).column(PICTURE) is not None for table in tables)
+def name_pictures(tables: Sequence[str], encoding: str | None) -> bool:
+    return any(read_sheet(files.absolute(table), encoding).column(PICTURE) is not None for table in tables)
 
 
 def apply_judgements(
-    collection: Collection, tables: Sequence[str], *, exclusive: bool = False, hashes: Hashes | None = None
+    collection: Collection,
+    tables: Sequence[str],
+    *,
+    exclusive: bool = False,
+    hashes: Hashes | None = None,
+    encoding: str | None = None,
 ) -> Collection:
     """Lay judgements over a collection, and a later table over an earlier one. No row changes its split.
 
@@ -53,7 +58,7 @@ def apply_judgements(
     boxes: dict[int, list[LabelledBox]] = defaultdict(list)
     notices = list(collection.notices)
     for table in tables:
-        sheet = read_sheet(files.absolute(table))
+        sheet = read_sheet(files.absolute(table), encoding)
         of_table, absent = _read(sheet, find, hashes, boxes)
         judgements |= of_table
         notices += sheet.notices

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageErr
 from htvw_dask.errors import NO_PICTURE, SHORT_OF_MEMORY, PhotoError
 from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.execution.time_limit import in_time
+from htvw_dask.sources.images import hdr, tiff
 from htvw_dask.sources.images.depth import Levels, levels_of
 from htvw_dask.sources.images.heif import shows_the_picture
 from htvw_dask.sources.images.profiles import in_srgb
@@ -27,7 +28,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 # Pillow's limit of 1 MB holds for colour profiles too.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 32 * 2**20)
 
-_JPEG, _PNG, _TIFF = b"\xff\xd8\xff", b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG = b"\xff\xd8\xff"
 #: TIFF's name for that sample format.
 _FLOATS = 3
 #: Tried in this order, whatever the file's name. The first three need no further plugin.
@@ -76,13 +77,15 @@ def decode(
     size: int,
     enlarge: float = 1.0,
     max_megapixels: float = 250,
-    version: int = 2,
+    bands: Sequence[int] | None = None,
+    version: int = 3,
     loaded: Loaded | None = None,
 ) -> Array:
     """Upright RGB pixels, uint8 (height, width, 3), scaled so that sqrt(width * height) is about `size`.
 
     The picture keeps its shape. It grows by at most `enlarge`, and its long side is at most 4 * `size`.
     Version 1 applies no colour profile, knows only 8, 12 and 16 bits, and may take a raw file for a TIFF.
+    Version 2 reads a TIFF as Pillow does unless `bands` are named, and takes PQ and HLG for sRGB.
     Calls for one photo at several sizes share their work through `loaded`.
     Raises PhotoError with the reason if it cannot be used.
     """
@@ -101,7 +104,7 @@ def decode(
         return working_size(width, height, size, enlarge)
 
     def attempt() -> Array:
-        image = _opened(data, target_of, version)
+        image = _opened(data, target_of, version, bands)
         return _pixels(image, data, target_of(*image.size), version, {} if loaded is None else loaded)
 
     try:
@@ -129,7 +132,8 @@ def upright_size(data: bytes) -> tuple[int, int] | None:
             # TIFF and HEIC state their upright size. PNG's own method would decode the picture.
             turn = None if image.format in ("TIFF", "HEIF") else Image.Image.getexif(image).get(_ORIENTATION)
             return (image.height, image.width) if turn in (5, 6, 7, 8) else image.size
-    return raw_size(data)
+    raster = tiff.raster_in(data)
+    return raster.size if raster and not raster.is_ordinary else raw_size(data)
 
 
 def working_size(width: int, height: int, size: int, enlarge: float) -> tuple[int, int]:
@@ -137,8 +141,13 @@ def working_size(width: int, height: int, size: int, enlarge: float) -> tuple[in
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _opened(data: bytes, target_of: Callable[[int, int], tuple[int, int]], version: int) -> Image.Image:
-    """Open a picture with Pillow, or else as a raw file or a TIFF of floats."""
+def _opened(
+    data: bytes, target_of: Callable[[int, int], tuple[int, int]], version: int, bands: Sequence[int] | None
+) -> Image.Image:
+    """Open a picture as a raster of bands, with Pillow, or else as a raw file or a TIFF of floats."""
+    raster = tiff.raster_in(data) if version > 2 or bands else None
+    if raster and (not raster.is_ordinary or (bands and raster.n_bands > 1)):
+        return raster.picture(bands, target_of)
     try:
         image = open_picture(io.BytesIO(data))
     except UnidentifiedImageError:
@@ -149,7 +158,8 @@ def _opened(data: bytes, target_of: Callable[[int, int], tuple[int, int]], versi
 
 
 def _float_colours(data: bytes, check_size: Callable[[int, int], object]) -> Image.Image | None:
-    if not data.startswith(_TIFF):
+    """Only versions 1 and 2 come here."""
+    if not data.startswith(tiff.MAGIC):
         return None
     tags = Image.Exif()
     tags.load_from_fp(io.BytesIO(data))
@@ -191,7 +201,10 @@ def _pixels(image: Image.Image, data: bytes, target: tuple[int, int], version: i
         return _pixels(open_picture(io.BytesIO(whole)), b"", target, version, {})
     loaded[drafted_size] = image
     turn = _turn(image)  # After loading, as TIFF and HEIC turn themselves and drop the tag.
-    profile = _profile(image) if version > 1 else b""
+    profile, coding = (
+        _profile(image) if version > 1 else b"",
+        hdr.coding_of(image, data) if version > 2 else (0, 0),
+    )
     # A picture with a profile has been developed, and means what its values say.
     from_sensor = version > 1 and not profile
     if is_deep_colour and _is_dim(image, from_sensor):
@@ -203,7 +216,7 @@ def _pixels(image: Image.Image, data: bytes, target: tuple[int, int], version: i
         )
     else:
         image = _shrunk(_strips_of(image, from_sensor, profile), image.size, box, target)
-    image = in_srgb(image, profile)
+    image = in_srgb(image, profile) if profile else hdr.tone_mapped(image, *coding)
     if turn is not None:
         image = image.transpose(turn)
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))

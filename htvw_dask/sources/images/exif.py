@@ -10,6 +10,7 @@ from typing import Any
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from htvw_dask.sources.images import tiff
 from htvw_dask.sources.images.decoding import upright_size
 from htvw_dask.sources.images.identity import Data, exif_blocks
 from htvw_dask.sources.rows import as_json, from_json, tidy
@@ -45,7 +46,10 @@ _READERS: tuple[Callable[[Tags], dict[str, object]], ...] = _taken, _position, _
 
 
 def exif_of(data: Data) -> str:
-    """Return a JSON object with those of `details.FROM_EXIF` that a file has."""
+    """Return a JSON object with those of `details.FROM_EXIF` that a file has.
+
+    A raster of over three bands also has `bands`, which says those that are used unless others are named.
+    """
     tags: dict[int, Any] = {}
     for block in exif_blocks(data):
         with suppress(Exception):  # Pillow raises many types for a damaged block
@@ -57,6 +61,8 @@ def exif_of(data: Data) -> str:
             found |= read(tags)
     if size := upright_size(data[:MAX_HEADER_BYTES]):
         found |= {"width": size[0], "height": size[1]}
+    if (raster := tiff.raster_in(data[:MAX_HEADER_BYTES])) and raster.n_bands > 3 and not raster.is_ordinary:
+        found["bands"] = f"{raster.bands(None)} of {raster.n_bands}"
     return as_json(found)
 
 

@@ -2,7 +2,8 @@
 
 A name is first taken as a path from the table's folder, or from `table.root`. It may lack its suffix, and its
 accents, case and leading zeros may differ from the file's. If most names lead nowhere, the folders below are
-searched for paths that end as the names do.
+searched for paths that end as the names do. A name that tells of another place, by a URL or by a folder that
+the found file is not in, is never taken for that file unless `table.root` says where to look.
 """
 
 import os
@@ -18,7 +19,7 @@ from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.retry import StorageError
 from htvw_dask.sources.paths.listing import is_photo, is_raw, list_files, raw_twins
-from htvw_dask.sources.paths.splits import split_name
+from htvw_dask.sources.paths.splits import is_container, split_name
 from htvw_dask.sources.rows import fold
 
 #: A file in a folder of such a name has its photos beside that folder, if there are none in it.
@@ -85,7 +86,7 @@ class PhotoFinder:
     def __init__(
         self, label_file: str, root: str | None, aliases: Callable[[str], list[str]] = lambda name: [name]
     ) -> None:
-        self.label_file, self._aliases = label_file, aliases
+        self.label_file, self._aliases, self._has_root = label_file, aliases, bool(root)
         self.base = self.searched = label_file.rpartition("/")[0]
         if root:
             self.base = self.searched = _root_folder(self.base, root)
@@ -111,28 +112,30 @@ class PhotoFinder:
             return sum(any(self._named(_parts(alias)[-1]) for alias in self._aliases(name)) for name in names)
         return sum(any(map(is_photo, self._direct(name))) for name in names)
 
-    def find(self, names: Sequence[str], hints: Callable[[int], Iterable[str]], *, urls: bool) -> list[str]:
+    def find(
+        self, names: Sequence[str], hints: Callable[[int], Iterable[str]], *, is_plain: bool
+    ) -> list[str]:
         """Return each name's location, or "" if it has none.
 
-        Among photos of one name, `hints` gives the folders that a row suggests, such as its split. With
-        `urls`, a URL is taken as it is, and otherwise only if no copy lies here.
+        Among photos of one name, `hints` gives the folders that a row suggests, such as its split. In a table
+        that `is_plain`, the photos are not looked for under other suffixes.
         """
         trusted = not self._can_list or (not os.path.isdir(self.base) and self._all_exist(names))
         found = []
         for name in names:
             if files.is_url(name):
-                found.append(files.absolute(name) if urls else "")
+                found.append("" if self._has_root or self._aliases(name)[0] != name else files.absolute(name))
             elif trusted and (not self._can_list or (name.isascii() and is_photo(name))):
                 found.append(locate(self.base, name))
             else:
                 found.append(self._only(name, self._direct(name)))
         if 2 * sum(map(bool, found)) < len(found) and self._photos:
             self._search(names, hints, found)
-            if not (urls or any(found)):  # The photos may have been converted since.
+            if not (is_plain or any(found)):  # The photos may have been converted since.
                 self._search(
                     [name.rpartition(".")[0] if is_photo(name) else name for name in names], hints, found
                 )
-        if not urls:
+        if not is_plain:
             self.unnamed = self._beside(set(filter(None, found)))
         return [
             location or (files.absolute(name) if files.is_url(name) else "")
@@ -213,7 +216,16 @@ class PhotoFinder:
             if not (closer := by_folder.get(_loose(parts[-depth - 1]))):
                 break
             paths, depth = closer, depth + 1
-        return paths, parts[:-depth]
+        return paths if depth > 1 or self._may_lie_here(parts, name) else [], parts[:-depth]
+
+    def _may_lie_here(self, parts: Sequence[str], name: str) -> bool:
+        """Tell whether a file that has only its name in common with a path may be the one that is meant."""
+        folder = parts[-2] if parts[1:] else ""
+        is_here = folder.lower() == self.searched.rpartition("/")[2].lower()
+        says_nothing = not folder or is_here or is_container(folder) or bool(split_name(folder).part)
+        return self._has_root or (
+            says_nothing and not (name.startswith("/") and os.path.isdir(os.path.dirname(name)))
+        )
 
     def _search(self, names: Sequence[str], hints: Callable[[int], Iterable[str]], found: list[str]) -> None:
         """Fill the gaps in `found`, but never with a photo that merely shares the name of a missing one."""
@@ -235,7 +247,8 @@ class PhotoFinder:
 
     def _beside(self, found: set[str]) -> list[str]:
         """List the photos that share a folder with the found ones, relative to `searched`."""
-        folders = {location.rpartition("/")[0] for location in found} if self._can_list else set()
+        near = (at for at in found if files.is_url(at) == files.is_url(self.base))
+        folders = {location.rpartition("/")[0] for location in near} if self._can_list else set()
         photos = [
             f"{folder}/{name}"
             for folder in sorted(folders)

@@ -29,6 +29,11 @@ _MAYBE_LITTER = re.compile(
     r"_?(trash|bin|recycled|deleted|papierkorb|corbeille|papelera|snapshots?|backups?|cache|thumb(nail)?)",
     re.IGNORECASE,
 )
+_MASK_FOLDER = re.compile(
+    r"(?:^|/)((?:\w+[ _-])?(?:masks?|ground[ _-]?truths?|gt|segmentation\w*|labels|annotations|trimaps))/",
+    re.I,
+)
+_MASK_ENDING = re.compile(r"(?<=.)[_-](mask|gt|seg|segmentation|label)(_\d+)?$", re.I)
 
 
 @dataclass
@@ -37,10 +42,16 @@ class Listing:
     names: list[str] = field(default_factory=list)
     #: The files that are hidden or lie in litter, up to MAX_LITTER of them.
     litter: list[str] = field(default_factory=list)
+    #: The pictures that are masks of others.
+    masks: list[str] = field(default_factory=list)
 
 
 def is_photo(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def stem_of(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0]
 
 
 def is_raw(name: str) -> bool:
@@ -78,14 +89,32 @@ def list_files(folder: str, exclude: Sequence[str] = (), *, lenient: bool = Fals
 
 
 def _without_copies(listing: Listing) -> Listing:
-    """Move to the litter a top folder such as Trash/, if it holds Trash/cat/ and there is a cat/."""
+    """Set masks apart, and a top folder such as Trash/ if it holds Trash/cat/ and there is a cat/."""
     folders = [folder.split("/") for folder in {name.rpartition("/")[0] for name in listing.names}]
     tops = {top for top, *_ in folders if not _MAYBE_LITTER.fullmatch(top)}
     if copies := tuple({f"{top}/" for top, *below in folders if top not in tops and tops & set(below)}):
         listing.litter += [name for name in listing.names if name.startswith(copies)]
         listing.names = [name for name in listing.names if not name.startswith(copies)]
     del listing.litter[MAX_LITTER:]
+    if masks := _masks(listing.names):
+        listing.names, listing.masks = [name for name in listing.names if name not in masks], sorted(masks)
     return listing
+
+
+def _masks(names: Sequence[str]) -> set[str]:
+    """A mask is lossless, is marked as one by its folder or its name, and repeats the name of a photo.
+
+    Beside `no_mask/` or `without_mask/`, a folder `mask/` is a concept.
+    """
+    lossless = (name for name in names if name.lower().endswith((".png", ".bmp", ".gif", ".tif", ".tiff")))
+    marked = {name for name in lossless if _MASK_FOLDER.search(name) or _MASK_ENDING.search(stem_of(name))}
+    if not marked or any(
+        re.search(r"(?i)(\b|_)(no|non|not|un|with|without)[ _-]?mask", name) for name in names
+    ):
+        return set()
+    stems = {stem_of(name) for name in names if is_photo(name) and name not in marked}
+    masks = {name for name in marked if _MASK_ENDING.sub("", stem_of(name)) in stems}
+    return masks if 2 * len(masks) > len(marked) else set()
 
 
 def _walk(

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from htvw_dask.sources.paths.listing import MAX_LITTER, Listing, is_photo
 
 TWINS = "raw file(s) whose JPEG is read instead"
+_PICTURES = "psd jxl jp2 j2k jxr exr hdr tga xcf svg dcm x3f pdf"
+_VIDEOS = "mov mp4 m4v avi mkv mts m2ts mpg mpeg 3gp wmv webm"
+UNREAD = dict.fromkeys(_PICTURES.split(), "format that is not read") | dict.fromkeys(_VIDEOS.split(), "video")
 #: Why a file is left out, by the end of its name. Nobody takes those without a reason for photos.
 _REASONS = {
-    "psd jxl jp2 j2k jxr exr hdr tga xcf svg dcm x3f": "picture(s) in a format that is not read",
-    "mov mp4 m4v avi mkv mts m2ts mpg mpeg 3gp wmv webm": "video(s)",
+    _PICTURES: "picture(s) in a format that is not read",
+    _VIDEOS: "video(s)",
     "zip tar gz tgz bz2 tbz2 xz txz 7z rar": "archive(s) among the photos, which are not opened",
     "xmp aae thm pp3 dop db ini lrcat txt md html log py npy": "",
     "csv tsv json jsonl xml yaml yml xlsx xls ods parquet": "",
@@ -27,6 +30,7 @@ def omissions(listing: Listing, twins: Sequence[str], unlisted: Sequence[str]) -
     """Give a line for each reason why files of a folder have no row."""
     by_reason: dict[str, list[str]] = defaultdict(list)
     by_reason[TWINS] += twins
+    by_reason["mask(s) of other photos"] += listing.masks
     by_reason["photo(s) that the benchmark's lists do not name"] += unlisted
     for name in listing.names:
         reason = _REASON_OF.get(

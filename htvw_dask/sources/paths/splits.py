@@ -16,7 +16,7 @@ _PARTS: dict[str, Part] = {
 _CONTAINERS = r"(?:jpeg)?images?|imgs?|photos|pictures|pics|files|s?daten|data|datasets?|sets?|splits?"
 _PART_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(_PARTS)})(?:{_CONTAINERS})?(?![^\W\d_])")
 _UNLABELLED = re.compile(
-    r"(un(label+ed|annotated|tagged|sorted|assigned|categori[sz]ed)|to(be)?(label+|annotat|tagg?|sort)(ed?)?)"
+    r"(un(label+ed|annotated|tagged|sorted|assigned|categori[sz]ed)|to(be)?(label+|annotat|tagg?|sort)(ed?)?|nolabels?)"
     rf"({_CONTAINERS})?"
 )
 VALIDATION_TRAINS = "are used for training, which cross-validates itself"

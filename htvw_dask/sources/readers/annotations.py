@@ -1,5 +1,6 @@
 """Turn the photos' names and labels in a table or an export into rows."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from htvw_dask.sources.paths.finding import PhotoFinder, locate
 from htvw_dask.sources.paths.omissions import omission
 from htvw_dask.sources.paths.splits import as_split, part_named, split_name
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection, Row, merged, tidy
+from htvw_dask.sources.rows import Collection, LabelledBox, Row, kept_boxes, merged, tidy
 from htvw_dask.sources.table import PhotoTable
 
 
@@ -22,6 +23,15 @@ class Annotation(NamedTuple):
     unknowns: frozenset[str] = frozenset()
     #: The tool's name for the photo's split, if it has one.
     subset: str = ""
+    boxes: Sequence[LabelledBox] = ()
+
+
+def box_around(concept: str, points: Sequence[float], size: Sequence[float]) -> LabelledBox:
+    """Give the box of some points, as x, y, x, y and so on, in a picture of this width and height."""
+    xs, ys = points[::2], points[1::2]
+    is_sound = len(points) > 1 and all(map(math.isfinite, points))
+    box = (min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)) if is_sound else (0, 0, -1, -1)
+    return LabelledBox(concept, *box).relative(size)
 
 
 def from_annotations(
@@ -32,7 +42,7 @@ def from_annotations(
     entries = list(annotations)
     if bad := [entry.name for entry in entries if not entry.name.strip() or "\0" in entry.name]:
         raise InputError(f"{source.location}: a photo's name is {bad[0]!r}; export it again")
-    found = finder.find([entry.name for entry in entries], lambda at: [entries[at].subset], urls=False)
+    found = finder.find([entry.name for entry in entries], lambda at: [entries[at].subset], is_plain=False)
     rows: dict[tuple[str, str], Row] = {}
     for entry, location in zip(entries, found, strict=True):
         split, listed = as_split(part_named(entry.subset)), entry.labels is not None
@@ -43,6 +53,7 @@ def from_annotations(
             entry.labels or frozenset(),
             unknowns=entry.unknowns,
             listed=listed,
+            boxes=kept_boxes(entry.boxes),
             split=split if listed or split == "test" else "",
         )
         key = row.path, row.location

@@ -1,14 +1,16 @@
 """CVAT's annotations.xml, of a task, a job or a project. Tags and shapes label the whole photo."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from htvw_dask.sources.readers.annotations import Annotation, from_annotations
+from htvw_dask.sources.readers.annotations import Annotation, box_around, from_annotations
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection
+from htvw_dask.sources.rows import Collection, LabelledBox, one_name
 from htvw_dask.sources.tables.documents import expecting
 from htvw_dask.sources.tables.lists import labels_in
+from htvw_dask.sources.tables.sheets import number_in
 
 
 def read(source: Source) -> Collection | None:
@@ -25,8 +27,26 @@ def _images(root: Element) -> Iterator[Annotation]:
     subset = root.findtext("meta/*/subset") or ""
     for image in root.iterfind("image"):
         # Only direct children: the points inside a skeleton have labels too.
-        labels = labels_in([shape.get("label") for shape in image if shape.get("outside") != "1"])
-        yield Annotation(image.attrib["name"], labels or None, subset=image.get("subset", subset))
+        shapes, size = (
+            [each for each in image if each.get("outside") != "1"],
+            [image.get(side, "0") for side in ("width", "height")],
+        )
+        labels, boxes = (
+            labels_in([shape.get("label") for shape in shapes]),
+            [_box(shape, shape, size) for shape in shapes],
+        )
+        yield Annotation(
+            image.attrib["name"], labels or None, subset=image.get("subset", subset), boxes=boxes
+        )
+
+
+def _box(shape: Element, labelled: Element, size: Sequence[str]) -> LabelledBox:
+    """Boxes, points and outlines have a place. Tags, masks and skeletons get none that is kept."""
+    corners = [shape.get(name, "") for name in ("xtl", "ytl", "xbr", "ybr")]
+    numbers = re.split("[,;]", shape.get("points", "")) if "points" in shape.attrib else corners
+    return box_around(
+        one_name(labelled.get("label", "")), list(map(number_in, numbers)), list(map(number_in, size))
+    )
 
 
 def _frames(root: Element) -> Iterator[Annotation]:
@@ -35,6 +55,13 @@ def _frames(root: Element) -> Iterator[Annotation]:
     for track in root.iterfind("track"):
         for shape in track:
             if "frame" in shape.attrib and shape.get("outside") != "1":
-                labels[track.get("subset", ""), int(shape.attrib["frame"])].append(track.get("label"))
-    for (subset, frame), names in sorted(labels.items()):
-        yield Annotation(f"frame_{frame:06d}", labels_in(names) or None, subset=subset)
+                labels[track.get("subset", ""), int(shape.attrib["frame"])].append(
+                    _box(shape, track, ("0", "0"))
+                )
+    for (subset, frame), boxes in sorted(labels.items()):
+        yield Annotation(
+            f"frame_{frame:06d}",
+            labels_in([box.concept for box in boxes]) or None,
+            subset=subset,
+            boxes=boxes,
+        )

@@ -3,9 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection as Many
+from collections.abc import Iterable
 from dataclasses import replace
 
+from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import containers, files
+from htvw_dask.sources.paths.filing import filing_folders
 from htvw_dask.sources.paths.listing import is_photo, raw_twins
 from htvw_dask.sources.paths.splits import (
     VALIDATION_TRAINS,
@@ -17,7 +20,7 @@ from htvw_dask.sources.paths.splits import (
     split_name,
 )
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.rows import Collection, Row, fold, names_in
+from htvw_dask.sources.rows import Collection, LabelledBox, Row, fold, kept_boxes, named_few, names_in
 from htvw_dask.sources.table import PhotoTable
 
 #: Beside `car` or `invalid`, a folder of such a name is a concept.
@@ -36,17 +39,23 @@ def read(source: Source) -> Collection | None:
         return None
     folder, photos = source.location, [name for name in source.names if is_photo(name)]
     twins = raw_twins(photos)
-    parents = sorted({photo.rpartition("/")[0] for photo in photos})
+    parents = sorted(first_photos := {photo.rpartition("/")[0]: photo for photo in photos})
     paths = _from_splits(_unwrapped(folder, [tuple(filter(None, parent.split("/"))) for parent in parents]))
     splits = _split_folders({tuple(map(fold, parts)) for parts in paths})
     wrappers = _wrappers_in_splits(paths, splits)
     notices = [f"{folder}: validation photos {VALIDATION_TRAINS}"] if "val" in splits.values() else []
 
-    meaning, nested = {}, []
+    below_split = {}
     for parent, parts in zip(parents, paths, strict=True):
         part = splits.get(fold(parts[0])) if parts else None
-        below = parts if part is None else parts[2:] if parts[:2] in wrappers else parts[1:]
-        unlabelled = part == "" or any(map(is_unlabelled, below))
+        below_split[parent] = (
+            part,
+            parts if part is None else parts[2:] if parts[:2] in wrappers else parts[1:],
+        )
+    tops = {below[0]: first_photos[parent] for parent, (_, below) in below_split.items() if below}
+    filed, meaning, nested = _no_concepts(source, tops), {}, []
+    for parent, (part, below) in below_split.items():
+        unlabelled = part == "" or any(map(is_unlabelled, below)) or not filed.isdisjoint(below[:1])
         labels = names_in(below[0]) if source.labelled and below and not unlabelled else frozenset()
         split = as_split(part or "")
         if split == "train" and (unlabelled or (source.labelled and not labels)):
@@ -63,7 +72,28 @@ def read(source: Source) -> Collection | None:
 
     rows = PhotoTable.of(row_of(path) for path in photos if path not in twins)
     has_labels = any(labels for labels, _ in meaning.values())
-    return Collection(rows, notices, "a folder for each concept" if has_labels else "a folder of photos")
+    found = Collection(rows, notices, "a folder for each concept" if has_labels else "a folder of photos")
+    if filed and source.reads_label_files:
+        found.why_no_labels = (
+            f"{folder}: the folders {named_few(sorted(filed))} look like dates, cards or exports, so "
+            "their photos have no labels; if they are concepts, add --set labels.folders=all"
+        )
+        found.notices.append(found.why_no_labels)
+    return replace(found, is_by_folder=has_labels)
+
+
+def _no_concepts(source: Source, first_photos: dict[str, str]) -> set[str]:
+    if not (
+        wanted := {fold(name) for names in source.concept_folders for name in (names, *names.split(","))}
+    ):
+        return filing_folders(first_photos)
+    if "all" in wanted:
+        return set()
+    if not (chosen := {name for name in first_photos if fold(name) in wanted}):
+        raise InputError(
+            f"labels.folders: {source.location} has none of those, only {named_few(sorted(first_photos))}"
+        )
+    return first_photos.keys() - chosen
 
 
 def name_concepts(collection: Collection) -> bool:
@@ -72,18 +102,23 @@ def name_concepts(collection: Collection) -> bool:
     return len(kinds) > 1 and not any(is_container(name) for labels in kinds for name in labels)
 
 
-def without_concepts(source: Source) -> Collection | None:
-    """Return a folder's photos with their splits, for other files to label; None if its subfolders do."""
-    sorted_photos = read(source)
-    if not source.labelled or sorted_photos is None or name_concepts(sorted_photos):
-        return None
-    return Collection(PhotoTable.of(sorted_photos.rows).restated(Row.without_labels))
+def without_concepts(source: Source) -> Collection:
+    """Return a folder's photos with their splits, for other files to label."""
+    photos = read(replace(source, labels_from="none"))
+    assert photos
+    return Collection(PhotoTable.of(photos.rows).restated(Row.without_labels), splits_inferred=True)
 
 
-def labelled(row: Row, labels: frozenset[str]) -> Row:
+def labelled(row: Row, labels: frozenset[str], boxes: Iterable[LabelledBox]) -> Row:
     """Label a row of `without_concepts`."""
     in_split = any(map(part_named, row.path.split("/")[:-1]))
-    return replace(row, positives=labels, listed=True, split=row.split or ("train" if in_split else ""))
+    return replace(
+        row,
+        positives=labels,
+        listed=True,
+        boxes=kept_boxes(boxes),
+        split=row.split or ("train" if in_split else ""),
+    )
 
 
 def _unwrapped(folder: str, paths: list[Parts]) -> list[Parts]:
@@ -96,7 +131,7 @@ def _unwrapped(folder: str, paths: list[Parts]) -> list[Parts]:
         holds_splits = sum(bool(split_name(inner).part) for inner in below) > 1
         # Beside other photos, one folder is the one concept to learn. Alone, nothing would tell it apart.
         fork = next((names for names in map(set, zip(*inside, strict=False)) if len(names) > 1), set())
-        sorts = bool(fork) and not any(map(_DATE.match, fork))
+        sorts = bool(fork) and not all(map(_DATE.match, fork))
         holds_all = len(inside) == len(paths) and (is_archive or sorts or fold(top) == fold(name))
         if part_named(top) or not (holds_splits or (below and (holds_all or is_container(top)))):
             break

@@ -1,17 +1,23 @@
 """Label Studio's exports: JSON, JSON-MIN and CSV. Choices and regions label the whole photo."""
 
+import json
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial, reduce
+from operator import eq, gt
 from typing import Any
 from urllib.parse import unquote
 
 from htvw_dask.errors import InputError
 from htvw_dask.sources.paths.finding import PhotoFinder
 from htvw_dask.sources.paths.listing import is_photo
-from htvw_dask.sources.readers.annotations import Annotation, from_annotations
+from htvw_dask.sources.readers.annotations import Annotation, box_around, from_annotations
 from htvw_dask.sources.readers.source import Source
-from htvw_dask.sources.readers.tables import read_rows
-from htvw_dask.sources.rows import Collection
+from htvw_dask.sources.readers.tables import Votes, read_rows
+from htvw_dask.sources.rows import Collection, LabelledBox, Row, kept_boxes, merged
 from htvw_dask.sources.tables.documents import expecting
 from htvw_dask.sources.tables.lists import labels_in
 
@@ -26,8 +32,47 @@ def read(source: Source) -> Collection | None:
             annotations = [_annotation(source, task, key) for task in tasks]
         return from_annotations(source, _FORM, annotations, _finder(source))
     if source.xml is None and {"annotation_id", "annotator"} <= set(source.table.header):
-        return read_rows(source, _FORM, _finder(source))
+        annotation = source.table.header.index("annotation_id")
+        return read_rows(
+            source, _FORM, _finder(source), votes=Votes(partial(_as_vote, annotation), _by_majority)
+        )
     return None
+
+
+def _as_vote(annotation: int, row: Row, cells: Sequence[str]) -> Row:
+    """In JSON-MIN and CSV a row is an annotation, which may have found nothing, or a task without any."""
+    boxes: list[LabelledBox] = []
+    for cell in (cell for cell in cells if cell.startswith("[{")):
+        with suppress(ValueError, TypeError, AttributeError):
+            boxes += [box for value in json.loads(cell) for box in _boxes(value)]
+    return replace(row, listed=row.listed or bool(cells[annotation].strip()), boxes=kept_boxes(boxes))
+
+
+def _majority(said: Sequence[frozenset[str]]) -> tuple[frozenset[str], frozenset[str]]:
+    """Give the labels that most annotations have, and those with a tie, which are unknown."""
+    votes = Counter(name for labels in said for name in labels)
+    won, tied = ({name for name, count in votes.items() if test(2 * count, len(said))} for test in (gt, eq))
+    return frozenset(won), frozenset(tied)
+
+
+def _by_majority(rows: Sequence[Row]) -> Row:
+    positives, unknowns = _majority([row.positives for row in rows if row.listed])
+    return replace(reduce(merged, rows), positives=positives, unknowns=unknowns)
+
+
+def _boxes(value: dict[str, Any]) -> Iterator[LabelledBox]:
+    """A rectangle, a point or a polygon is in percent of the photo."""
+    if "x" in value and "y" in value:
+        is_point = "height" not in value  # its width is that of its dot
+        points = [
+            value["x"],
+            value["y"],
+            *(() if is_point else (value["x"] + value["width"], value["y"] + value["height"])),
+        ]
+    else:
+        points = [number for point in value.get("points") or () for number in point]
+    for name in labels_in({key: names for key, names in value.items() if key.endswith("labels")} or []):
+        yield box_around(name, points, (100, 100))
 
 
 def _is_task(task: Any) -> bool:
@@ -75,16 +120,13 @@ def _annotation(source: Source, task: dict[str, Any], key: str) -> Annotation:
         if not (annotation.get("was_cancelled") or annotation.get("skipped"))
     ]
     done = [annotation for annotation in done if annotation.get("ground_truth")] or done
-    votes = Counter(name for annotation in done for name in _labels(annotation, source.settings.labels))
+    labels, unknowns = _majority([_labels(annotation, source.settings.labels) for annotation in done])
+    values = [result.get("value") or {} for annotation in done for result in annotation.get("result") or ()]
     fields = (task.get("meta") or {}) | task["data"]
     if not isinstance(name := task["data"][key], str):
         raise TypeError(key)
-    return Annotation(
-        name,
-        frozenset(label for label, count in votes.items() if 2 * count > len(done)) if done else None,
-        frozenset(label for label, count in votes.items() if 2 * count == len(done)),
-        str(fields.get("split") or ""),
-    )
+    boxes = [box for value in values for box in _boxes(value)]
+    return Annotation(name, labels if done else None, unknowns, str(fields.get("split") or ""), boxes)
 
 
 def _labels(annotation: dict[str, Any], controls: tuple[str, ...]) -> frozenset[str]:

@@ -18,11 +18,18 @@ class Source:
     #: The files below a folder or in an archive, relative to it. None for a file.
     names: Sequence[str] | None = None
     labels_from: Literal["folders", "keywords", "none"] = "folders"
+    #: As `labels.folders`.
+    concept_folders: Sequence[str] = ()
 
     @property
     def labelled(self) -> bool:
         """Whether the names of folders, and the files of labels among them, are to give labels."""
         return self.labels_from == "folders"
+
+    @property
+    def reads_label_files(self) -> bool:
+        """Files of labels stand over the names of folders, unless a setting names those."""
+        return self.labelled and not self.concept_folders
 
     @property
     def file_name(self) -> str:
@@ -33,7 +40,9 @@ class Source:
     def json(self) -> Any:
         """The content of a JSON file, or None for any other source."""
         is_json = self.file_name.endswith((".json", *JSON_LINES))
-        return parse_json(self.location, read_file(self.location)) if is_json else None
+        return (
+            parse_json(self.location, read_file(self.location), self.settings.encoding) if is_json else None
+        )
 
     @cached_property
     def xml(self) -> Element | None:
@@ -43,4 +52,4 @@ class Source:
     @cached_property
     def table(self) -> Table:
         """The file as a table. Raises InputError if it is none."""
-        return read_table(self.location, self.settings.path or "path", self.json)
+        return read_table(self.location, self.settings.path or "path", self.json, self.settings.encoding)

@@ -1,9 +1,11 @@
 """A table with a row for each photo, or for each photo and label."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import chain, islice
 from operator import itemgetter
+from typing import NamedTuple
 
 from htvw_dask.redaction import redact
 from htvw_dask.sources.paths.finding import PhotoFinder, locate
@@ -22,13 +24,22 @@ from htvw_dask.sources.text_columns import text_table
 _TOTALS = {"total", "totals", "grand total", "sum", "count", "summe", "gesamt"}
 
 
+class Votes(NamedTuple):
+    """How to read a table in which each row is one person's opinion of a photo."""
+
+    of_line: Callable[[Row, Sequence[str]], Row]  # from its row and its cells
+    joined: Callable[[Sequence[Row]], Row]
+
+
 def read(source: Source) -> Collection | None:
     if source.xml is not None:
         return None
     return read_rows(source, "a table", PhotoFinder(source.location, source.settings.root))
 
 
-def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: bool = False) -> Collection:
+def read_rows(
+    source: Source, form: str, finder: PhotoFinder, *, all_concepts: bool = False, votes: Votes | None = None
+) -> Collection:
     """Read a source's table. With `all_concepts`, every column but the photos' is a concept's."""
     table, settings = source.table, source.settings
     photo = photo_column(table, settings, finder)
@@ -65,12 +76,12 @@ def read_rows(source: Source, form: str, finder: PhotoFinder, *, all_concepts: b
         ]
 
     plain_paths = fold(table.header[photo]) == "path"
-    found = finder.find(paths, hints, urls=plain_paths)
+    found = finder.find(paths, hints, is_plain=plain_paths)
 
     def locations() -> Iterator[str]:
         return (at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
 
-    rows = _rows(table, columns, paths, locations(), stated, splits)
+    rows = _rows(table, columns, paths, locations(), stated, splits, votes)
     if odd := [at for at, location in enumerate(locations()) if not is_photo(location)]:
         table.notices.append(
             f"{table.location}: {len({paths[at] for at in odd})} path(s) do not end like a photo's name, "
@@ -130,6 +141,7 @@ def _rows(
     locations: Iterable[str],
     stated: Sequence[Statement],
     splits: Sequence[Split],
+    votes: Votes | None,
 ) -> PhotoTable:
     """Make a row for each photo, of all the table's rows that name it."""
     tags_in = _tag_reader(table, columns.tags)
@@ -148,25 +160,28 @@ def _rows(
             others = as_json(
                 {table.header[at]: redact(text(cells[at])) for at in columns.others if cells[at]}
             )
-            yield Row(path, location, *said[:3], listed, tags_in(cells), split, group, columns=others)
+            if said.is_withheld:
+                listed, split = False, "test" if split == "test" else ""
+            row = Row(path, location, *said[:3], listed, tags_in(cells), split, group, columns=others)
+            yield votes.of_line(row, cells) if votes else row
 
     lines = PhotoTable.of(each_line())
     if lines.has_distinct_paths():
         return lines
-    rows: dict[tuple[str, str], Row] = {}
+    rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
     numbers: dict[tuple[str, str], int] = {}
     repeats = []
     for number, row in zip(table.numbers, lines, strict=True):
         if numbers.setdefault(key := (row.path, redact(row.location)), number) != number:
-            _refuse_conflicts(table, rows[key], numbers[key], row, number)
+            _refuse_conflicts(table, rows[key][0], numbers[key], row, number)
             repeats.append(number)
-        rows[key] = merged(rows[key], row) if key in rows else row
+        rows[key] = [*rows[key], row] if votes else [reduce(merged, [*rows[key], row])]
     if repeats and has_plain_names(table, columns):  # elsewhere, a row for each label or box is usual
         table.notices.append(
             f"{table.location}: {len(repeats)} row(s) repeat a path, first row {repeats[0]}; "
             "their labels and tags were merged"
         )
-    return PhotoTable.of(rows.values())
+    return PhotoTable.of(votes.joined(each) if votes else each[0] for each in rows.values())
 
 
 def _refuse_conflicts(table: Table, first: Row, first_number: int, row: Row, number: int) -> None:

@@ -9,14 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.rows import names_in
+from htvw_dask.sources.tables.documents import text_lines
 
 
 def matches(pattern: re.Pattern[str], names: Sequence[str]) -> list[re.Match[str]]:
     return [match for match in map(pattern.fullmatch, names) if match]
 
 
-def lines_of(folder: str, name: str) -> list[str]:
-    return files.read_bytes(files.join(folder, name)).decode("utf-8-sig", "replace").splitlines()
+def lines_of(folder: str, name: str, encoding: str | None = "latin-1") -> list[str]:
+    """The benchmarks' own files are Unicode or Latin-1."""
+    location = files.join(folder, name)
+    return "".join(text_lines(location, files.read_bytes(location), encoding)).splitlines()
 
 
 def lines_of_each(folder: str, wanted: list[str], lists: Sequence[str]) -> list[list[str]]:

@@ -1,13 +1,18 @@
 """PASCAL VOC as it is published, with a list of ids for each concept and split."""
 
+import posixpath
 import re
 from collections import defaultdict
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files
+from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.readers.text_lists import lines_of, matches
-from htvw_dask.sources.rows import Collection, Row, Split, names_in
+from htvw_dask.sources.readers.voc_boxes import boxes_of
+from htvw_dask.sources.rows import Collection, Row, Split, kept_boxes, names_in
+from htvw_dask.sources.tables.documents import parse_xml
+from htvw_dask.sources.tables.sheets import read_file
 
 _VOC_LIST = re.compile(r"((?:VOCdevkit/)?(?:VOC\d+/)?)ImageSets/Main/([^/]+)_(trainval|train|val|test)\.txt")
 
@@ -40,9 +45,23 @@ def read(source: Source) -> Collection | None:
             if splits.setdefault(fields[0], split) != split:
                 raise InputError(f"{folder}/{name}, row {number}: {fields[0]} is listed to train and to test")
             stated[fields[0], fields[1]] |= concepts
-    rows = []
+    pictures = {posixpath.splitext(name)[0]: name for name in sorted(names, reverse=True) if is_photo(name)}
+    rows, documents = [], {name for name in names if name.endswith(".xml")}
     for photo, split in sorted(splits.items()):
-        path = f"{root}JPEGImages/{photo}.jpg"
+        path, boxes = pictures.get(stem := f"{root}JPEGImages/{photo}", f"{stem}.jpg"), kept_boxes([])
+        if (document := f"{root}Annotations/{photo}.xml") in documents and split == "train":
+            boxes = kept_boxes(boxes_of(parse_xml(at := files.join(folder, document), read_file(at))))
         positives, negatives, difficult = (frozenset(stated[photo, value]) for value in ("1", "-1", "0"))
-        rows.append(Row(path, files.join(folder, path), positives, negatives, difficult, True, split=split))
+        rows.append(
+            Row(
+                path,
+                files.join(folder, path),
+                positives,
+                negatives,
+                difficult,
+                True,
+                split=split,
+                boxes=boxes,
+            )
+        )
     return Collection(rows, form="PASCAL VOC")

@@ -30,7 +30,7 @@ _NUMBERING = re.compile(r".*[\W_](id|index|count|size|number|#)|#")
 #: So do these, unless they hold yes and no: a photo may show text or a camera.
 _DESCRIPTIVE = re.compile(
     r"captions?|description|title|text|prompt|ur[il]|source|licen[cs]e|camera|date|time|year|timestamp|"
-    r"author|photographer|annotator|label+er|reviewer|rater|user"
+    r"author|photographer|annotator|label+er|reviewer|rater|user|site|station|deployment|transect"
 )
 _VALUE = ("value", "present", "presence", "answer", "confidence", "applies", "ispresent", "positive")
 _OTHER_ROLES = ("split", "group", "tags", "tag")

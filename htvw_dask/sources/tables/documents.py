@@ -1,6 +1,8 @@
-"""Parse JSON and XML, and refuse a damaged or hostile file in one line."""
+"""Decode text, parse JSON and XML, and refuse a damaged or hostile file in one line."""
 
+import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,16 +13,35 @@ from defusedxml import DefusedXmlException, ElementTree
 from htvw_dask.errors import InputError
 
 JSON_LINES = (".jsonl", ".ndjson")
+_FENCE, _NOT_SPACE = re.compile(r"```+\w*\s*"), re.compile(r"\S")
 
 
-def parse_json(location: str, data: bytes) -> Any:
+def text_lines(location: str, data: bytes, encoding: str | None = None) -> Iterator[str]:
+    """Decode Unicode, or else the named code page, into lines with their ends. A Markdown fence is blank."""
+    for name in filter(None, (json.detect_encoding(data), encoding)):
+        try:
+            data.decode(name)
+        except UnicodeDecodeError as error:
+            number = data[: error.start].decode(name, "replace").count("\n") + 1
+        else:
+            lines = io.TextIOWrapper(io.BytesIO(data), name, newline="")
+            return ("\n" if line.startswith("```") and _FENCE.fullmatch(line) else line for line in lines)
+    if b"\0" in data[:4096]:
+        raise InputError(f"{location}: not a table, nor any other text")
+    line = data.split(b"\n", number)[number - 1].strip()[:60].decode("ascii", "backslashreplace")
+    raise InputError(
+        f"{location}, line {number}: not {encoding or 'Unicode'} text ({line!r}); save it as UTF-8, or "
+        "name its code page: --set table.encoding=cp1252 for Western Excel, or cp1251, shift_jis and so on"
+    )
+
+
+def parse_json(location: str, data: bytes, encoding: str | None = None) -> Any:
     """Parse a JSON file. A file with a value on each line gives the list of them."""
     decoder, values, position = json.JSONDecoder(), [], 0
+    content = "".join(text_lines(location, data, encoding))
     try:
-        content = data.decode(json.detect_encoding(data), "surrogateescape")
-        skip_space = json.decoder.WHITESPACE.match  # type: ignore[attr-defined]
-        while (position := skip_space(content, position).end()) < len(content):
-            value, position = decoder.raw_decode(content, position)
+        while start := _NOT_SPACE.search(content, position):
+            value, position = decoder.raw_decode(content, start.start())
             values.append(value)
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error

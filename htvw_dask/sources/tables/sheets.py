@@ -15,8 +15,9 @@ import pyarrow as pa
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import containers, files
 from htvw_dask.sources.paths.listing import is_photo
+from htvw_dask.sources.paths.omissions import UNREAD
 from htvw_dask.sources.rows import fold, tidy
-from htvw_dask.sources.tables.documents import expecting
+from htvw_dask.sources.tables.documents import expecting, text_lines
 from htvw_dask.sources.tables.escaping import restore
 from htvw_dask.sources.tables.headers import (
     HEADER_ROWS,
@@ -34,8 +35,6 @@ HeaderFinder = Callable[[Sequence[Sequence[str]]], Header | None]
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 _PACKED = (".7z", ".rar", ".gz", ".bz2", ".xz", ".zst")
-#: In order of preference.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 #: Every key of any object becomes a column of all rows.
 MAX_JSON_KEYS = 2000
 _SURE = 6
@@ -128,9 +127,9 @@ def read_file(location: str) -> bytes:
         raise InputError(f"{location}: cannot be read as a table ({error.strerror or error})") from error
 
 
-def read_sheet(location: str) -> Sheet:
+def read_sheet(location: str, encoding: str | None = None) -> Sheet:
     """Open a table whose header is the first row with a cell `path`."""
-    sheet = _open(location, lambda rows: named_header(rows, "path"))
+    sheet = _open(location, lambda rows: named_header(rows, "path"), encoding)
     if sheet is None:
         raise InputError(
             f"{location}: no column is named 'path' in the first {HEADER_ROWS} rows; "
@@ -139,12 +138,12 @@ def read_sheet(location: str) -> Sheet:
     return sheet
 
 
-def read_table(location: str, photo_column: str, document: Any = None) -> Table:
+def read_table(location: str, photo_column: str, document: Any = None, encoding: str | None = None) -> Table:
     """Read a table of photos whole, whatever its columns are named. `document` is its parsed JSON, if any."""
     if document is not None:
         sheet = _json_records(location, document)
     else:
-        sheet = _open(location, lambda rows: guessed_header(rows, photo_column))
+        sheet = _open(location, lambda rows: guessed_header(rows, photo_column), encoding)
     if sheet is None:
         raise InputError(
             f"{location}: holds no table of photos; "
@@ -161,9 +160,13 @@ def read_table(location: str, photo_column: str, document: Any = None) -> Table:
     return Table(location, sheet.header, iter(()), sheet.notices, numbers=numbers, cells=cells)
 
 
-def _open(location: str, find_header: HeaderFinder) -> Sheet | None:
+def _open(location: str, find_header: HeaderFinder, encoding: str | None) -> Sheet | None:
     if location.lower().endswith(_PACKED):
         raise InputError(f"{location}: only zip and tar are read packed; unpack it and name what it holds")
+    if kind := UNREAD.get(location.rpartition(".")[2].lower()):
+        raise InputError(
+            f"{location} is a {kind}; htvw reads JPEG, PNG, TIFF and other photos, so save it as those"
+        )
     data = read_file(location)
     if location.lower().endswith(WORKBOOKS):
         return _workbook(location, data, find_header)
@@ -173,7 +176,7 @@ def _open(location: str, find_header: HeaderFinder) -> Sheet | None:
         return (
             Sheet(location, _header(names), records) if any(_header(names)) and find_header([names]) else None
         )
-    return _delimited(location, data, find_header)
+    return _delimited(location, text_lines(location, data, encoding), find_header)
 
 
 def _header(cells: Sequence[str]) -> list[str]:
@@ -203,23 +206,7 @@ def _rank(head: Sequence[Sequence[str]], header: Header) -> int:
     return _SURE if header.certainty == 3 else header.certainty + 3 * has_photos
 
 
-def text_lines(location: str, data: bytes) -> io.TextIOWrapper:
-    """Decode a file into lines, with their ends, and the first with any byte-order mark of UTF-8."""
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    # The library ranks by how much the text looks like prose, which file names do not.
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None:
-        raise InputError(f"{location}: not a table in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    return io.TextIOWrapper(io.BytesIO(data), match.encoding, newline="")
-
-
-def _delimited(location: str, data: bytes, find_header: HeaderFinder) -> Sheet | None:
-    lines = text_lines(location, data)
-    notices = (
-        [f"{location} is not Unicode, and was read as Windows-1252"] if lines.encoding == "cp1252" else []
-    )
+def _delimited(location: str, lines: Iterator[str], find_header: HeaderFinder) -> Sheet | None:
     first_lines = [line.lstrip("\ufeff") for line in islice(lines, HEADER_ROWS)]
     cut = [line[: csv.field_size_limit()] for line in first_lines]
     readings = []
@@ -240,7 +227,7 @@ def _delimited(location: str, data: bytes, find_header: HeaderFinder) -> Sheet |
     _, mark, head, header = max(readings, key=lambda reading: reading[0])
     start = header.position + (not header.absent)
     records = _csv_records(location, chain(first_lines[start:], lines), mark, start + 1)
-    return Sheet(location, _names(head, header), records, notices) if _names(head, header) else None
+    return Sheet(location, _names(head, header), records) if _names(head, header) else None
 
 
 def _csv_records(location: str, lines: Iterable[str], delimiter: str, number: int) -> Records:

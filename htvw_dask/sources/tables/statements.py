@@ -27,6 +27,8 @@ class Statement(NamedTuple):
     negatives: frozenset[str] = _NONE
     unknowns: frozenset[str] = _NONE
     listed: bool = False
+    #: Its label is -1, which says that it has none, whatever its split.
+    is_withheld: bool = False
 
 
 def statements(table: Table, columns: Columns, *, plain: bool) -> tuple[list[Statement], str]:
@@ -58,7 +60,7 @@ def statements(table: Table, columns: Columns, *, plain: bool) -> tuple[list[Sta
         )
         yes |= labels
         if not (yes or no):
-            return Statement()
+            return Statement(is_withheld=bool(parted_columns) and text(cells[0]) == "-1")
         # A row that leaves some concepts open is like one of judgements, and gets them predicted.
         return Statement(
             yes, no - yes or _NONE, unknown - yes or _NONE, not unknown or "blank" in marks or bool(labels)
@@ -116,10 +118,10 @@ def names_by_cell(table: Table, position: int, *, plain: bool) -> tuple[Callable
             "give each concept a column of its own"
         )
     lists = {cell: items for cell in cells if (items := serialised(cell)) is not None}
+    if "-1" in cells and ("0" in cells or cells - {""} != {"-1", "1"}):  # and is not the opposite of 1
+        lists["-1"] = _NONE
     if not plain:
         lists |= {cell: _NONE for cell in cells if cell.lower() in _NO_VALUE}
-        if "0" in cells:  # Among classes that count from 0, -1 is none.
-            lists["-1"] = _NONE
         lists |= {
             cell: parted(_WIDE.sub(";", cell), "") for cell in cells - lists.keys() if _WIDE.search(cell)
         }

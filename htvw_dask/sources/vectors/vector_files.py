@@ -18,7 +18,8 @@ from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.retry import is_storage_error, with_retries
 from htvw_dask.sources.paths.finding import locate
 from htvw_dask.sources.rows import Row
-from htvw_dask.sources.tables.sheets import PARQUET, read_sheet, text, text_lines
+from htvw_dask.sources.tables.documents import text_lines
+from htvw_dask.sources.tables.sheets import PARQUET, read_sheet, text
 from htvw_dask.sources.vectors import parquet
 
 MIN_DIMS, MAX_DIMS = 2, 65_536
@@ -101,15 +102,15 @@ def _check_array(location: str, shape: tuple[int, ...], dtype: Any) -> None:
         )
 
 
-def _paths_beside(location: str) -> list[str]:
+def _paths_beside(location: str, encoding: str | None) -> list[str]:
     """NAME.npy has its paths in NAME.txt, one a line, or in the `path` column of NAME.csv."""
     folder, _, name = location.rpartition("/")
     stem = files.join(folder, name.rpartition(".")[0] or name)
     if files.exists(f"{stem}.txt"):
-        lines = text_lines(f"{stem}.txt", files.read_bytes(f"{stem}.txt"))
+        lines = text_lines(f"{stem}.txt", files.read_bytes(f"{stem}.txt"), encoding)
         return [path for line in lines if (path := text(line.lstrip("\ufeff")))]
     if files.exists(f"{stem}.csv"):
-        sheet = read_sheet(f"{stem}.csv")
+        sheet = read_sheet(f"{stem}.csv", encoding)
         column = sheet.required("path")
         return [text(cells[column]) for _, cells in sheet.rows()]
     raise InputError(
@@ -124,13 +125,13 @@ def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
     return np.lib.format.read_array_header_2_0(stream)
 
 
-def _open_npy(location: str) -> tuple[VectorFile, list[str]]:
+def _open_npy(location: str, encoding: str | None) -> tuple[VectorFile, list[str]]:
     with files.open_stream(location) as stream:
         shape, _, dtype = _npy_header(stream)
         _check_array(location, shape, dtype)
         if stream.tell() + shape[0] * shape[1] * dtype.itemsize > stream.seek(0, 2):
             raise InputError(f"{location}: the file is cut short of its shape {shape}")
-    return VectorFile(location, ".npy", shape[0], shape[1]), _paths_beside(location)
+    return VectorFile(location, ".npy", shape[0], shape[1]), _paths_beside(location, encoding)
 
 
 def _npy_rows(file: VectorFile, rows: range) -> Array:
@@ -159,11 +160,13 @@ def _zarr_arrays(location: str) -> tuple[Any, Any]:
     return node["vectors"], node.get("paths")
 
 
-def _open_zarr(location: str) -> tuple[VectorFile, list[str]]:
+def _open_zarr(location: str, encoding: str | None) -> tuple[VectorFile, list[str]]:
     vectors, paths = _zarr_arrays(location)
     _check_array(location, vectors.shape, vectors.dtype)
     file = VectorFile(location, "Zarr", vectors.shape[0], vectors.shape[1])
-    return file, _paths_beside(location) if paths is None else _as_paths(location, paths[...].tolist())
+    return file, _paths_beside(location, encoding) if paths is None else _as_paths(
+        location, paths[...].tolist()
+    )
 
 
 def _zarr_rows(file: VectorFile, rows: range) -> Array:
@@ -188,7 +191,7 @@ def _parquet_rows(file: VectorFile, rows: range) -> Array:
     return parquet.read_rows(file.layout, rows)
 
 
-def open_vectors(source: str) -> tuple[VectorFile, list[str]]:
+def open_vectors(source: str, encoding: str | None = None) -> tuple[VectorFile, list[str]]:
     """The file, and the path of each of its rows. Raises InputError."""
     location = files.absolute(source)
     if not files.exists(location):
@@ -198,13 +201,13 @@ def open_vectors(source: str) -> tuple[VectorFile, list[str]]:
     members = [files.join(location, n) for n in inside if n.lower().endswith(PARQUET) and n[0] not in "._"]
     if {"zarr.json", ".zarray", ".zgroup"}.intersection(inside):
         with _reading(location, "Zarr"):
-            file, paths = with_retries(_open_zarr, location)
+            file, paths = with_retries(_open_zarr, location, encoding)
     elif members or (location.lower().endswith(PARQUET) and not fs.isdir(path)):
         with _reading(location, "Parquet"):
             file, paths = with_retries(_open_parquet, location, members or [location])
     elif location.lower().endswith(".npy") and not fs.isdir(path):
         with _reading(location, ".npy"):
-            file, paths = with_retries(_open_npy, location)
+            file, paths = with_retries(_open_npy, location, encoding)
     else:
         raise InputError(f"{location}: vectors must be in a .npy file, a Zarr folder, or Parquet files")
     if len(paths) != file.n_rows:

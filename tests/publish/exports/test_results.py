@@ -70,7 +70,7 @@ def test_scores_after_a_trip_through_a_spreadsheet(tmp_path):
     (tmp_path / "s.csv").write_bytes(
         "Path;Café;dog;Remarks\r\na.jpg;0,25;1,5E-05;good\r\n;;\r\n".encode("cp1252")
     )
-    paths, concepts, scores = read_scores(f"{tmp_path}/s.csv")
+    paths, concepts, scores = read_scores(f"{tmp_path}/s.csv", encoding="cp1252")
     assert (paths, concepts, scores.tolist()) == (["a.jpg"], ["Café", "dog"], [[0.25, 1.5e-5]])
 
 

@@ -1,0 +1,118 @@
+"""The TIFFs of satellites, drones and microscopes: many bands, stacks of channels, and no-data values."""
+
+import io
+import logging
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from htvw_dask.errors import PhotoError
+from htvw_dask.methods.arrays import Array
+from htvw_dask.sources.images.depth import levels_of
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a photo is either used or skipped with a reason
+
+MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_WHITE_IS_ZERO, _GREY, _RGB = range(3)
+_ALPHAS, _NO_DATA, _GDAL, _ORIENTATION = (1, 2), 42113, 42112, 274
+#: These mean no data even where a file does not declare them.
+_FILLERS, _HUGE = (-9999, -32767, -32768), 1e30
+#: A file counts against the limit of pixels once for each so many bands.
+BANDS_A_PIXEL = 4
+
+
+class Raster:
+    """A file's first image. Its bands are its channels or samples. Of other axes the first plane is used."""
+
+    def __init__(self, file: Any) -> None:
+        self._series, self._page = file.series[0], file.series[0].keyframe
+        sizes = dict(zip(self._series.axes, self._series.shape, strict=True))
+        self.size = self._page.imagewidth, self._page.imagelength
+        self._axis = "S" if sizes.get("S", 1) > 1 else "C"
+        extra = list(self._page.extrasamples)
+        self._has_alpha = self._axis == "S" and bool(extra) and extra[-1] in _ALPHAS
+        self.n_bands: int = sizes.get(self._axis, 1) - self._has_alpha
+        #: Pillow reads all that it holds, as it is meant.
+        self.is_ordinary = self._is_ordinary()
+
+    def _is_ordinary(self) -> bool:
+        page = self._page
+        if page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.bitspersample == 1:
+            return True
+        if page.dtype.kind != "u" or self.n_bands != (3 if page.photometric == _RGB else 1):
+            return False
+        is_simple = page.planarconfig == 1 and _NO_DATA not in page.tags and page.samplesperpixel != 2
+        return bool(page.bitspersample <= 8 or (page.bitspersample <= 16 and is_simple))
+
+    def bands(self, wanted: Sequence[int] | None) -> list[int]:
+        """Number, from 1, the bands to show: the wanted ones, those that GDAL calls colours, or the first."""
+        if wanted and self.n_bands > 1:
+            if max(wanted) > self.n_bands:
+                raise PhotoError(f"it has {self.n_bands} bands, and images.bands asks for band {max(wanted)}")
+            return list(wanted)
+        notes = self._page.tags[_GDAL].value if _GDAL in self._page.tags else ""
+        named = {
+            colour.lower(): int(at) + 1
+            for at, colour in re.findall(r'(?i)sample="(\d+)"[^>]*>(red|green|blue)<', notes)
+        }
+        colours = [named.get(colour, 0) for colour in ("red", "green", "blue")]
+        return colours if 0 < min(colours) <= max(colours) <= self.n_bands else [1, 2, 3][: self.n_bands]
+
+    def _planes(self, numbers: Sequence[int], target: tuple[int, int]) -> list[Array]:
+        """Read some bands, from the smallest level of a pyramid that is large enough."""
+        level = [
+            self._series,
+            *(each for each in self._series.levels if each.keyframe.imagewidth >= target[0]),
+        ][-1]
+        if self._axis == "S":
+            samples = np.moveaxis(level.asarray(key=0), level.keyframe.axes.index("S"), 0)
+            return [samples[number - 1] for number in numbers]
+        axes = level.axes.split("Y")[0]
+        stride = int(np.prod(level.shape[axes.index("C") + 1 : len(axes)])) if "C" in axes else 0
+        return [level.asarray(key=(number - 1) * stride) for number in numbers]
+
+    def picture(
+        self, wanted: Sequence[int] | None, target_of: Callable[[int, int], tuple[int, int]]
+    ) -> Image.Image:
+        """Scale the bands together to 8 bits. Where there is no data, each gets its median."""
+        target_of(self.size[0], self.size[1] * -(-self._page.samplesperpixel // BANDS_A_PIXEL))
+        planes = self._planes(
+            self.bands(wanted) + [self.n_bands + 1] * self._has_alpha, target_of(*self.size)
+        )
+        alpha = planes.pop() if self._has_alpha else None
+        for plane in planes if self._page.bitspersample > 8 else ():
+            is_missing = ~(abs(plane) < _HUGE) if plane.dtype.kind == "f" else np.zeros(plane.shape, bool)
+            for filler in [self._page.nodata] if _NO_DATA in self._page.tags else _FILLERS:
+                is_missing |= plane == filler
+            plane[is_missing] = (
+                0 if is_missing.all() else np.median(plane[~is_missing][:: plane.size // 10**6 + 1])
+            )
+        if planes[0].dtype != np.uint8:
+            planes = list(map(levels_of(lambda: planes, from_sensor=True).to_8_bits, planes))
+        if len(planes) == 2:  # as microscopy shows two channels: magenta and green
+            planes.append(planes[0])
+        picture = Image.fromarray(
+            np.dstack(planes)
+            if planes[1:]
+            else ~planes[0]
+            if self._page.photometric == _WHITE_IS_ZERO
+            else planes[0]
+        )
+        if alpha is not None:
+            picture.putalpha(Image.fromarray(alpha > 0))
+        picture.getexif()[_ORIENTATION] = int(self._page.tags.valueof(_ORIENTATION, 1))
+        return picture
+
+
+def raster_in(data: bytes) -> Raster | None:
+    """Read a TIFF's header. A file that is none, or is damaged, is left to the other decoders."""
+    if data.startswith(MAGIC):
+        import tifffile
+
+        with suppress(Exception):  # of many types
+            return Raster(tifffile.TiffFile(io.BytesIO(data)))
+    return None
