@@ -79,6 +79,10 @@ class Tiles(Tokens):
     side: int  # in the photo's own pixels
     most: int
 
+    @property
+    def cells_a_tile(self) -> int:
+        return len(range(0, isqrt(self.network.n_patches), CELL)) ** 2
+
     @classmethod
     def describe(cls, describers: Sequence[Self], pictures: Sequence[Array]) -> list[list[Local]]:
         return [[tiles._cells(rgb) for tiles in describers] for rgb in pictures]

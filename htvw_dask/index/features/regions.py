@@ -48,6 +48,13 @@ class Regions(Words):
         deviations = points.std(axis=0)
         return {"deviations": deviations.clip(max(deviations.max() / MAX_WHITENING, 1e-6))}
 
+    def load(self, url: str, describer: Describer) -> Callable[[Array, Array], Array]:
+        """A photo of one tile lacks the vector, since the words of its finer patches say more."""
+        encode = super().load(url, describer)
+        if not isinstance(describer, Tiles):
+            return encode
+        return lambda values, frames: encode(values, frames) * (len(values) > describer.cells_a_tile)
+
     def load_cells(self, url: str) -> Callable[[Local], Cells]:
         from htvw_dask.methods.encoding.codebook import assign
         from htvw_dask.methods.encoding.reduction import Reduction

@@ -26,9 +26,9 @@ HARD_NEGATIVES = 0.3
 #: Photos whose cells have this median cosine, place by place, come from one fixed camera.
 SAME_SCENE = 0.6
 #: Beside the whole photo's value, the detector's counts this much without and with boxes, if as good.
-TRUST = 0.5, 2.0
-MAX_RATIO = 4
-#: A detector that lifts the examples by fewer of the background's deviations has found nothing.
+TRUST = 0.7, 2.0
+MAX_RATIO = 16
+#: A detector that lifts the examples by fewer of the background's deviations does not lead.
 MIN_HEIGHT = 2
 
 
@@ -111,12 +111,13 @@ def share_of_detector(of_examples: Array, of_others: Array, n_boxed: int) -> tup
     """Say what the detector's value is multiplied by, to be added to the whole photo's, and if it then leads.
 
     Both arrays have the columns: the whole photo's held-out value, and the detector's. Each counts by the
-    square of how far it lifts the examples above the background.
+    square of how far it lifts the examples above the other photos, in their standard deviations.
     """
     if len(of_examples) < (2 if n_boxed else 3) or len(of_others) < 10:
         return 0.0, False
-    background, deviation = estimate_background(of_others)
-    of_photo, of_detector = np.maximum((of_examples.mean(axis=0) - background) / deviation, 1e-3)
+    deviation = of_others.std(axis=0) + 1e-9
+    of_photo, of_detector = np.maximum((of_examples.mean(axis=0) - of_others.mean(axis=0)) / deviation, 1e-3)
     ratio = min(np.interp(n_boxed, [0, 3], TRUST) * (of_detector / of_photo) ** 2, MAX_RATIO)
-    ratio *= of_detector >= MIN_HEIGHT
-    return float(ratio * deviation[0] / deviation[1]), bool(ratio >= 1)
+    background, spread = estimate_background(of_others[:, 1])
+    is_clear = of_examples[:, 1].mean() >= background + MIN_HEIGHT * spread
+    return float(ratio * deviation[0] / deviation[1]), bool(ratio >= 1 and is_clear)
