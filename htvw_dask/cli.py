@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 Collection = Annotated[
-    str, typer.Argument(metavar="COLLECTION", help="A folder or a table; a path or a URL.")
+    str, typer.Argument(metavar="COLLECTION", help="A folder, a table or shards; a path or a URL.")
 ]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `htvw run` wrote.")]
 Scheduler = Annotated[
@@ -116,6 +116,9 @@ def run(
     labels: Annotated[
         list[str] | None, typer.Option(metavar="TABLE", help="Judgements: path,concept,value.")
     ] = None,
+    from_run: Annotated[
+        str, typer.Option("--from", metavar="RUN", help="Take over its concepts, with all that was taught.")
+    ] = "",
     scheduler: Scheduler = None,
     workers: Workers = None,
     refit: Refit = False,
@@ -127,7 +130,9 @@ def run(
     from htvw_dask.api.running import Request, run_steps
 
     overrides = [*(overrides or ()), *map(_as_setting, concepts or ())]
-    request = Request(collection, out, config, overrides, labels or (), refit, allow_missing)
+    request = Request(
+        collection, out, config, overrides, labels or (), refit, allow_missing, from_run=from_run
+    )
     if dry_run:
         from htvw_dask.api.estimate import estimate
 
@@ -290,25 +295,44 @@ def evaluate(
 def export(
     run: Run,
     format: Annotated[
-        str, typer.Option(metavar="xmp|folders|parquet|vectors|judgements|imageclef", help="What to write.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="xmp, folders, imagefolder, webdataset; parquet, coco, vectors, judgements, imageclef.",
+        ),
     ],
-    out: Annotated[str, typer.Option(metavar="PATH", help="A folder for xmp and folders, else a file.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A folder for the first four, else a file.")],
+    concepts: Annotated[
+        list[str] | None, typer.Option("--concept", metavar="NAME", help="Only this concept.")
+    ] = None,
+    min_score: Annotated[float | None, typer.Option(metavar="S", help="Only labels from this score.")] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="Only the best of each concept.")] = None,
+    distinct: Annotated[bool, typer.Option("--distinct", help="Leave out near-duplicates.")] = False,
     merge: Annotated[bool, typer.Option("--merge", help="xmp: add to other programs' sidecars too.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="xmp: take our predictions out again.")] = False,
     copy: Annotated[bool, typer.Option("--copy", help="folders: copies instead of links.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="xmp, folders: count, and write nothing.")
     ] = False,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
 ) -> None:
     """Write a run's labels for other programs. No photo is changed."""
     from htvw_dask.api import exporting
 
-    summary = exporting.export(
-        run, out, format=format, merge=merge, remove=remove, copy=copy, dry_run=dry_run
-    )
+    options: dict[str, Any] = {
+        "concepts": concepts or (),
+        "min_score": min_score,
+        "top": top,
+        "distinct": distinct,
+    }
+    options |= {"merge": merge, "remove": remove, "copy": copy, "dry_run": dry_run}
+    summary = exporting.export(run, out, format=format, scheduler=scheduler, workers=workers, **options)
     done = "cleared of predictions in" if remove else "exported to"
     print(f"{summary.written} photos {'would be ' * dry_run}{done} {redact(out)}")
-    if summary.kept and format == "folders":
+    if summary.kept and format in ("imagefolder", "webdataset"):
+        print(f"{summary.kept} left out: the photo cannot be read")
+    elif summary.kept and format == "folders":
         print(f"{summary.kept} left as they were: the photo is gone, or a file of yours has its name")
     elif summary.kept and merge:
         print(f"{summary.kept} left as they were: the sidecar is no XMP, or is behind a link")
@@ -348,7 +372,7 @@ def search(
 
 @app.command()
 def status(run: Run, as_json: AsJson = False) -> None:
-    """Show whether a run is finished, and each stage's size and time."""
+    """Show how far a job is, or that it is finished, and each stage's size and time."""
     from htvw_dask.api import upkeep
 
     text, fields = upkeep.status(run)

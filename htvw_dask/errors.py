@@ -8,8 +8,9 @@ HUNG = "the decoder did not finish it within the time limit"
 SHORT_OF_MEMORY = "the decoder ran out of memory"
 ARCHIVED = "it is in archive storage, such as Glacier; restore it first"
 REFUSED = "the storage refuses access to it"
+UNREACHED = "its server keeps failing, or cannot be reached"
 #: How the reasons for skipping a photo begin that hold for one run only. Stores keep them word for word.
-PASSING = CRASHED, HUNG, SHORT_OF_MEMORY, ARCHIVED, REFUSED
+PASSING = CRASHED, HUNG, SHORT_OF_MEMORY, ARCHIVED, REFUSED, UNREACHED
 
 
 class HtvwError(Exception):

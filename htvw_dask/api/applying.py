@@ -27,8 +27,9 @@ from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, Runner
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.storage.claim import reading
+from htvw_dask.runtime.storage.members import member_at
 from htvw_dask.sources.images.exif import exif_of
-from htvw_dask.sources.images.photos import read_photo, stamp
+from htvw_dask.sources.images.photos import fetch, reader_of, stamp
 from htvw_dask.sources.rows import Row, named_few
 from htvw_dask.sources.vectors.vector_files import VectorFile
 
@@ -45,12 +46,14 @@ class Predicted(NamedTuple):
 
 
 def _read(photos: Sequence[PhotoFile], facts: dict[str, tuple[str, str]]) -> Iterator[bytes | str]:
+    read = reader_of(photo.location for photo in photos)
     for photo in photos:
         try:
             if photo.reason:
                 raise PhotoError(photo.reason)
-            facts[photo.location] = (then := stamp(photo.location)), ""
-            facts[photo.location] = then, exif_of(data := read_photo(photo.location))
+            is_member = member_at(photo.location)
+            then, data = (stamp(photo.location), read(photo.location)) if is_member else fetch(photo.location)
+            facts[photo.location] = then, exif_of(data)
             yield data
         except PhotoError as error:
             yield str(error)

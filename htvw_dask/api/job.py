@@ -2,12 +2,16 @@
 
 import os
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 
 from htvw_dask.api.last_job import Job
 from htvw_dask.api.preflight import Inputs, read_inputs, settings_for
 from htvw_dask.api.request import Request
+from htvw_dask.api.taking_over import open_other, take_over
 from htvw_dask.api.upkeep import drop_unused
+from htvw_dask.index.catalog.shards import list_shards
 from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.index.repair import repairing
 from htvw_dask.index.run import OpenedRun
@@ -39,7 +43,15 @@ def _index_summary(run: OpenedRun) -> Result:
 def _steps(run: OpenedRun, request: Request, inputs: Inputs, claim: Claim) -> Result:
     collection, checks = files.absolute(request.collection), [*inputs.checks, *request.checks]
     with run.cache.origin_kept_if_refused():
-        index(run, collection, inputs.rows, checks=checks, relabel=inputs.relabel, refit=request.refit)
+        index(
+            run,
+            collection,
+            inputs.rows,
+            checks=checks,
+            relabel=inputs.relabel,
+            hashed=inputs.hashed,
+            refit=request.refit,
+        )
     if request.index_only:
         return _index_summary(run)
     run = with_answers(run, Answers.replay(AnswerLog(run.folder)))
@@ -50,14 +62,30 @@ def run_request(
     request: Request, scheduler: str | LocalWorkers | None, workers: int | None, journal: Journal
 ) -> Result:
     settings, out = settings_for(request), files.absolute(request.out)
-    inputs, tables = read_inputs(request, settings, journal), list(map(files.absolute, request.tables))
+    tables, taught = (
+        list(map(files.absolute, request.tables)),
+        open_other(request.from_run, out) if request.from_run else None,
+    )
     job = Job(files.absolute(request.collection), settings.as_json(), tables, os.getcwd(), request.index_only)
-    with claimed(out, journal.notice) as claim, open_cluster(scheduler, workers, journal) as runner:
-        probed = inputs.rows[:: len(inputs.rows) // MAX_PROBED + 1]
-        runner.require(
-            photos=list(probed.locations()) if reads_photos(settings) else [], claim=claim.location
+    with ExitStack() as stack:
+
+        @cache
+        def started() -> tuple[Claim, OpenedRun]:
+            """Only shards need the workers before the inputs have been checked."""
+            claim = stack.enter_context(claimed(out, journal.notice, journal.progress))
+            (runner := stack.enter_context(open_cluster(scheduler, workers, journal))).require(
+                claim=claim.location
+            )
+            return claim, OpenedRun.of(out, settings, runner)
+
+        inputs = read_inputs(
+            request, settings, journal, lambda shards: list_shards(started()[1].cache, shards)
         )
-        run = OpenedRun.of(out, settings, runner)
+        (claim, run), probed = started(), inputs.rows[:: len(inputs.rows) // MAX_PROBED + 1]
+        to_find = [at for at in probed.locations() if not (inputs.hashed or files.is_web(at))]
+        run.cache.runner.require(photos=to_find if reads_photos(settings) else [])
+        if taught:
+            take_over(taught, run, inputs.rows)
         result = repairing(run.cache, claim, lambda: _steps(run, request, inputs, claim))
         run.cache.note("job", job._asdict())
         for folder in (*(files.join(run.cache.root, kind) for kind in SCRATCH), run.cache.started):

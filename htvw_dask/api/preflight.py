@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from htvw_dask.api.last_job import own_settings
 from htvw_dask.api.request import Request
+from htvw_dask.api.taking_over import settings_of
 from htvw_dask.errors import InputError
 from htvw_dask.index.backbones import network
 from htvw_dask.index.features.base import check_features, wanted_models
@@ -28,6 +29,8 @@ from htvw_dask.runtime.storage.outputs import RUN_FILES, OutputFolder
 from htvw_dask.runtime.storage.writing import check_folder, in_the_way
 from htvw_dask.sources.answers.judgements import Hashes, apply_judgements, name_pictures
 from htvw_dask.sources.answers.log import AnswerLog
+from htvw_dask.sources.corpus.shards import Lister
+from htvw_dask.sources.images.photos import Hashed
 from htvw_dask.sources.labels import concepts_of, with_labels_of_copies
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.paths.listing import is_photo, list_files
@@ -54,6 +57,8 @@ def settings_for(request: Request) -> Settings:
     config, overrides, folders_are_labels = request.config, request.overrides, request.folders_are_labels
     if config is None and (own := own_settings(out, index_only=not folders_are_labels)):
         return load_settings(own, overrides)
+    if config is None and request.from_run:
+        return load_settings(settings_of(request.from_run, files.absolute(request.collection)), overrides)
     settings = load_settings(preset_for(overrides) if config is None else config, overrides)
     if (
         folders_are_labels
@@ -120,9 +125,12 @@ class Inputs(NamedTuple):
     checks: list[Check]
     #: Gives the rows again, if their labels depend on the photos' hashes.
     relabel: Relabel | None
+    hashed: Hashed | None
 
 
-def read_inputs(request: Request, settings: Settings, journal: Journal) -> Inputs:
+def read_inputs(
+    request: Request, settings: Settings, journal: Journal, lister: Lister | None = None
+) -> Inputs:
     check_features(settings)
     for name in settings.descriptions:
         require_words(settings, f"the concept {name!r} from words")
@@ -141,13 +149,18 @@ def read_inputs(request: Request, settings: Settings, journal: Journal) -> Input
             concept_folders=settings.labels.folders,
             table=settings.table,
             exclude=[out],
+            lister=lister,
         )
     if reads_photos(settings):
         found.require_photos()
     earlier.check(found.rows, [""] * len(found.rows))
     by_picture = name_pictures(tables, settings.table.encoding)
     needs_labels = not (
-        request.index_only or settings.descriptions or by_picture or AnswerLog(out).in_force()
+        request.index_only
+        or request.from_run
+        or settings.descriptions
+        or by_picture
+        or AnswerLog(out).in_force()
     )
     judged = partial(_judged, found, tables, settings)
     rows = PhotoTable.of((found := judged(None)).rows)
@@ -173,4 +186,5 @@ def read_inputs(request: Request, settings: Settings, journal: Journal) -> Input
         (lambda hashes: _noticed(judged(hashes), journal))
         if by_picture or _shares_labels(found, settings)
         else None,
+        found.hashed,
     )

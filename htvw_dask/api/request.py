@@ -25,3 +25,5 @@ class Request:
     #: Leave the results as they are if nothing has changed.
     only_if_changed: bool = False
     checks: Sequence["Check"] = ()
+    #: Another run folder, whose concepts this one takes over.
+    from_run: str = ""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from htvw_dask.api.request import Request
@@ -20,6 +21,7 @@ def run(
     config: Config | None = None,
     overrides: Overrides = (),
     labels: Sequence[str | os.PathLike[str]] = (),
+    from_run: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     refit: bool = False,
@@ -41,6 +43,8 @@ def run(
         Dotted keys with their values, or "KEY=VALUE".
     labels : list of paths
         Tables of judgements, ``path,concept,value``.
+    from_run : path or URL, optional
+        Another run, whose concepts, examples and answers this one takes over, and a new one its settings.
     scheduler : str, optional
         "local", "threads" or an address. By default the caller's Dask client if there is one, else "local".
     workers : int, optional
@@ -63,7 +67,7 @@ def run(
     """
     tables = [os.fspath(table) for table in ([labels] if isinstance(labels, str | os.PathLike) else labels)]
     request = Request(os.fspath(collection), os.fspath(out), config, overrides, tables, refit, allow_missing)
-    return run_steps(request, scheduler, workers, quiet=quiet)
+    return run_steps(replace(request, from_run=os.fspath(from_run or "")), scheduler, workers, quiet=quiet)
 
 
 def run_steps(

@@ -17,7 +17,7 @@ from htvw_dask.methods.arrays import Array
 from htvw_dask.publish.exports.tables import read_origins
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.storage.outputs import OutputFolder
-from htvw_dask.sources.images.photos import read_photo, stamp
+from htvw_dask.sources.images.photos import fetch
 
 
 class Match(NamedTuple):
@@ -29,8 +29,7 @@ def _encode(description: ModelDescription, location: str) -> dict[str, Array]:
     model = cached_model(description)
     if not model.settings.features_of(PixelFeature):
         raise PhotoError("it is not in the collection, and the run knows photos by your own vectors alone")
-    stamp(location)
-    (vectors,) = model.encode([read_photo(location)])
+    (vectors,) = model.encode([fetch(location)[1]])
     if isinstance(vectors, str):
         raise PhotoError(vectors)
     return vectors

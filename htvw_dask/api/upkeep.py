@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from htvw_dask.errors import InputError
 from htvw_dask.learn.description import check_format, idle_models
 from htvw_dask.runtime.cache import FOLDERS, latest
-from htvw_dask.runtime.execution.progress import Journal
+from htvw_dask.runtime.execution.progress import Journal, duration
 from htvw_dask.runtime.storage import files, store, writing
 from htvw_dask.runtime.storage.claim import Claim, claimed, claims
 from htvw_dask.runtime.storage.outputs import OutputFolder
@@ -56,7 +56,10 @@ def survey(run: str, now: float = 0) -> Survey:
     """The work of an unfinished run counts as used, because the same command will resume from it."""
     folder = OutputFolder(run)
     found, idle = Survey(_description(folder), claims(run)), idle_models(run, now)
-    results, answered = folder.names(), cache(lambda: Answers.replay(AnswerLog(run)).photos())
+    results = folder.names()
+    answered = cache(
+        lambda: {*Answers.replay(AnswerLog(run)).photos(), *latest(run, "index").get("copies", ())}
+    )
     tree, used = (
         files.tree(run),
         {*found.description.get("store", ()), *latest(run, "index").get("store", ())},
@@ -108,21 +111,37 @@ def _state(found: Survey) -> tuple[str, str]:
     return "indexed", "indexed; nothing is learned yet"
 
 
+def _progress_line(progress: dict[str, Any]) -> str:
+    unit = "photos" if progress["photos"] else "tasks"
+    rate = f", {progress['photos_a_second']:,} a second" if progress["photos_done"] else ""
+    left = (
+        f", about {duration(progress['seconds_left'])} left in this stage" if progress["seconds_left"] else ""
+    )
+    return f"{progress['stage']}: {progress[f'{unit}_done']:,} of {progress[unit]:,} {unit}{rate}{left}"
+
+
 def status(run: str) -> tuple[str, dict[str, Any]]:
     """Describe a run folder as text, and as the fields of --json."""
     found = survey(folder := files.absolute(run))
     OutputFolder(folder).check_whole()
     (state, line), stages = _state(found), found.description.get("stages", {})
-    lines = [f"{run}: {line}", f"{'stage':<11}{'objects':>8}{'size':>10}  last finished run"]
+    live = next((claim.report() for claim in found.claims if claim.is_alive() is not False), {})
+    progress, stages = live.get("progress"), live.get("stages", {} if state == "running" else stages)
+    lines = [f"{run}: {line}", *([_progress_line(progress)] if progress and progress["stage"] else [])]
+    lines.append(
+        f"{'stage':<11}{'objects':>8}{'size':>10}  {'this' if state == 'running' else 'last finished'} run"
+    )
     for part in (parts := (*FOLDERS, "model", "results", "unused")):
         note = "`htvw clean` drops this" if part == "unused" and found.unused and not found.claims else ""
         if stage := stages.get(part):
             note = "reused" if stage["reused"] else f"{stage['seconds']:.1f} s"
+        if progress and progress["stage"] == part:
+            note = "running"
         count = found.n_objects[part] if part in FOLDERS else ""
         lines.append(f"{part:<11}{count:>8}{decimal(found.sizes[part]):>10}  {note}".rstrip())
     fields = {"folder": folder, "state": state, "photos": found.description.get("photos"), "stages": stages}
     text = "\n".join([*lines, f"{'total':<19}{decimal(found.sizes.total()):>10}"])
-    return text, fields | {"bytes": {part: found.sizes[part] for part in parts}}
+    return text, fields | {"progress": progress, "bytes": {part: found.sizes[part] for part in parts}}
 
 
 def drop_unused(claim: Claim) -> Survey:

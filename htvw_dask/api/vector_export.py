@@ -6,16 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from htvw_dask.api.updating import ensure_index
+from htvw_dask.errors import InputError
 from htvw_dask.index.photos import SIGNATURE
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import graph_and_embed, graphed_views
 from htvw_dask.methods.arrays import dense
 from htvw_dask.publish.exports.parquet import as_text, write_parquet
+from htvw_dask.publish.exports.places import SEEN
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
+from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.outputs import OutputFolder
 
 
-def export(run: str, out: str) -> ExportSummary:
+def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
     """Each feature is a column of float32 lists, and so are its eigenmaps, as FEATURE@K."""
+    if files.exists(files.join(run, SEEN)) and not OutputFolder(run).is_run_folder():
+        raise InputError(f"{run} holds predictions, which keep no vectors; get those with `htvw index`")
     ensure_index(run)
     opened = OpenedRun.from_store(run)
     index, settings = opened.index, opened.settings
@@ -23,6 +30,7 @@ def export(run: str, out: str) -> ExportSummary:
     matrices = {name: matrix for name, matrix in index.matrices.items() if name != SIGNATURE}
     matrices |= {name: views[-1] for name, views in eigenmaps.views.items()}
     items, rows = index.items.of_row, index.scored_rows()
+    rows = rows[subset.marks(run, list(index.rows[rows].paths()))]
     ranks = np.argsort(max(matrices.values(), key=lambda matrix: matrix.n_dims).stored_order())
     rows = rows[np.argsort(ranks[items[rows]], kind="stable")]
 

@@ -22,7 +22,7 @@ from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
-from htvw_dask.sources.images.photos import is_photo_of, read_photo
+from htvw_dask.sources.images.photos import is_photo_of, read_photo, reader_of
 
 
 class Output(NamedTuple):
@@ -42,15 +42,19 @@ class Extracted:
         return {digest: reason for stored in every for digest, reason in stored.reasons.items()}
 
 
-def batch_size(cache: Cache, settings: Settings, n_photos: int, photo_bytes: int) -> int:
-    """Small enough for memory and for a lively progress bar, large enough that tasks stay few."""
+def batch_size(cache: Cache, settings: Settings, catalog: Catalog, n_photos: int, photo_bytes: int) -> int:
+    """Small enough for memory and for a lively progress bar, large enough that tasks stay few.
+
+    Among many shards, each is one batch if that fits.
+    """
     by_count = max(8, min(n_photos // 8, 64), min(n_photos // 64, 128), min(n_photos // 256, 2048))
+    by_count = max(by_count, min(n_photos // 48, 2**14) if catalog.shards.any() else 0)
     return settings.resources.batch or max(1, min(by_count, cache.block_bytes // max(photo_bytes, 1)))
 
 
-def _read(photo: PhotoFile) -> bytes | str:
+def _read(photo: PhotoFile, read: Callable[[str], bytes] = read_photo) -> bytes | str:
     try:
-        data = read_photo(photo.location)
+        data = read(photo.location)
     except PhotoError as error:
         if str(error).startswith((NO_PICTURE, *PASSING)):
             return str(error)
@@ -75,11 +79,11 @@ def photo_batches(
 ) -> tuple[Iterator[list[PhotoFile]], int]:
     """Yield and count batches of photos in their source's order, so that a container is read front to back.
 
-    They are divided along the stored batches of their descriptors, so that each of those is read once too.
+    They are divided along shards and the stored batches of their descriptors, so that each is read once too.
     A photo's `extra` says, for each describer, where its descriptors are stored, if they are.
     """
     stored = [extracted.whole.get(describer) for describer in describers]
-    groups = alike([each.blocks for each in stored if each], numbers)
+    groups = alike([catalog.shards, *(each.blocks for each in stored if each)], numbers)
     in_source_order = (group[np.argsort(catalog.first_rows[group])] for group in groups)
     parts = [part for group in in_source_order for part in batches(group, size)]
 
@@ -98,12 +102,14 @@ def describe_catalogued(
     photos: Sequence[PhotoFile], images: Images, pixels: PixelCache, describers: Sequence[Describer]
 ) -> Iterator[tuple[Described, str]]:
     """For one batch of `photo_batches`, yield each photo's descriptors, or empty ones and the reason."""
-    read = cache(store.read)
+    read, read_file = cache(store.read), reader_of(photo.location for photo in photos)
     missing = [describer for describer, place in zip(describers, photos[0].extra, strict=True) if not place]
     decodings = decodings_of(images, missing)
 
     def source(photo: PhotoFile) -> bytes | Decoded | str:
-        return photo.reason or ((pixels.read(photo.digest, decodings) or _read(photo)) if missing else {})
+        return photo.reason or (
+            (pixels.read(photo.digest, decodings) or _read(photo, read_file)) if missing else {}
+        )
 
     for photo, fresh in zip(photos, describe_photos(map(source, photos), images, missing), strict=True):
         if isinstance(fresh, str):
@@ -214,10 +220,13 @@ def extract(
         needs[Output(stored.url, each, n_kept)] = is_sampled & stored.lacking
 
     needy, earlier = np.flatnonzero(np.any(list(needs.values()), axis=0)), Extracted(samples, whole)
+    run.journal.expect_photos(len(needy))
     for numbers in alike(list(needs.values()), needy):
         outputs = [output for output, marks in needs.items() if marks[numbers[0]]]
         kept_whole = [output.describer for output in outputs if output.n_kept is None]
-        size = batch_size(run.cache, run.settings, len(needy), 2 * descriptor_bytes(images, kept_whole, 1))
+        size = batch_size(
+            run.cache, run.settings, catalog, len(needy), 2 * descriptor_bytes(images, kept_whole, 1)
+        )
         task = PhotoTask(_extract, [], images, catalog.pixels, outputs, run.settings.seed)
         parts, n_parts = photo_batches(catalog, numbers, earlier, _describers(outputs), size)
         run.cache.compute(map(task.on, parts), n_parts, _over_bag)

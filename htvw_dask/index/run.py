@@ -6,6 +6,7 @@ from typing import Self
 
 from htvw_dask.errors import DamagedError, InputError
 from htvw_dask.index import upgrade
+from htvw_dask.index.catalog.examples import lasting_examples
 from htvw_dask.index.photos import Index
 from htvw_dask.runtime.cache import Cache, latest
 from htvw_dask.runtime.execution.progress import Journal
@@ -14,6 +15,7 @@ from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.runtime.upgrade import current_settings
 from htvw_dask.sources.answers.replay import Answers
+from htvw_dask.sources.images.identity import PICTURE_DIGITS
 from htvw_dask.sources.table import PhotoTable
 
 
@@ -68,4 +70,10 @@ class OpenedRun:
         self.index, cache, (arrays, meta) = index, self.cache, index.stored(self.cache.root)
         name = cache.name(cache.put(cache.url("photos", arrays, meta), arrays, meta))
         note = {"name": name, "settings": self.settings.as_json(), "store": sorted(cache.used)}
+        note["copies"] = sorted(
+            index.items.keys[index.items.of_row[lasting_examples(index)]]
+            .astype(f"S{PICTURE_DIGITS}")
+            .astype(str)
+            .tolist()
+        )
         cache.note("index", note | {"notices": list(self.journal.notices)})

@@ -7,6 +7,7 @@ from dataclasses import replace
 from htvw_dask.errors import InputError
 from htvw_dask.index.backbones.network import Network, Networks, offer, pin
 from htvw_dask.index.backbones.tokens import measure
+from htvw_dask.index.catalog.examples import with_examples
 from htvw_dask.index.catalog.gone import keep_copies, with_gone
 from htvw_dask.index.catalog.pixel_cache import PixelCache, fits_in_budget
 from htvw_dask.index.catalog.renames import follow_changes
@@ -37,6 +38,7 @@ from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import store, writing
 from htvw_dask.runtime.storage.matrix import Views
 from htvw_dask.sources.answers.judgements import Hashes
+from htvw_dask.sources.images.photos import Hashed
 from htvw_dask.sources.table import PhotoTable
 
 #: Is given the rows and the reason why each is skipped, and raises InputError to stop the job.
@@ -73,7 +75,7 @@ def _networks(cache: Cache, settings: Settings) -> Networks:
 
 
 def _catalog(
-    cache: Cache, settings: Settings, rows: PhotoTable, earlier: Index | None
+    cache: Cache, settings: Settings, rows: PhotoTable, earlier: Index | None, hashed: Hashed | None
 ) -> tuple[Catalog, dict[str, MatchedVectors], Networks]:
     """Where no photo is opened, the user's vectors stand for its content."""
     matched = inspect_vectors(cache, settings, rows)
@@ -84,7 +86,9 @@ def _catalog(
     describers = [f.describer(networks.get(name)) for name, f in settings.features_of(PixelFeature).items()]
     pixels = PixelCache.of(cache, [settings.images, *decodings_of(settings.images, describers)])
     to_fill = pixels if fits_in_budget(settings, pixels.folders, len(rows)) else PixelCache()
-    listed = catalog(cache, rows, to_fill, earlier.items if earlier else None)
+    listed = catalog(
+        cache, rows, to_fill, earlier.items if earlier else None, hashed, settings.resources.requests_a_host
+    )
     if not settings.images.bands:
         notice_bands(cache.journal, listed.rows)
     if any(faults):
@@ -155,15 +159,18 @@ def index(
     *,
     checks: Sequence[Check] = (),
     relabel: Relabel | None = None,
+    hashed: Hashed | None = None,
     refit: bool = False,
 ) -> None:
     """Set `run.index`, and keep it in the store. Nothing is redone before the `checks` have passed."""
     with run.journal.stage("catalog"):
-        listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier := run.last_index())
+        listed, matched, networks = _catalog(
+            run.cache, run.settings, rows, earlier := run.last_index(), hashed
+        )
         _check(rows, listed.reasons, checks)
         if refit and not run.cache.is_afresh:
             run.start_afresh()
-            listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier)
+            listed, matched, networks = _catalog(run.cache, run.settings, rows, earlier, hashed)
         if relabel:
             listed.rows = relabel(listed.by_row()).with_column("exif", listed.rows.arrow["exif"])
         rows = listed.rows
@@ -177,14 +184,16 @@ def index(
         items = list_items(run.settings, listed, vectors, row_keys(matched, len(rows))[0])
         _check(rows, items.reasons, checks)
         found = _with_pixel_features(run.cache, Index(collection, rows, items, {}, {}, networks), vectors)
-        answered = follow_changes(run.journal, run.folder, earlier, found)
-        keep_copies(run.cache, run.settings, found, answered)
+        answered = (answers := follow_changes(run.journal, run.folder, earlier, found)).photos()
+        keep_copies(run.cache, run.settings, found, answered, listed.pixels)
         if extended := with_gone(run.folder, earlier, found, answered, listed, vectors, matched):
             listed, matched = extended
             vectors = vectors.of(listed.digests)
             encode(run.cache, run.settings, listed, vectors, Extracted({}, {}))
             items = list_items(run.settings, listed, vectors, row_keys(matched, len(listed.rows))[0])
             found = _with_pixel_features(run.cache, replace(found, rows=listed.rows, items=items), vectors)
+        if answers.examples:
+            found.rows = with_examples(found, answers.examples)
         _add_features(run.cache, run.settings, found, matched)
     for model, ways in {networks[name].model: ways for name, ways in found.computed.items()}.items():
         run.journal.tell(f"{model}: computed with {'; '.join(ways)}")

@@ -42,6 +42,11 @@ def with_answers(run: OpenedRun, answers: Answers) -> OpenedRun:
     for name in result.settings.descriptions:
         require_words(run.settings, f"the concept {name!r} from a review's search")
     _notice_photos(run.index, run.journal, finder, answers)
+    if disputed := {each.name: len(each.disputes) for each in answers.concepts.values() if each.disputes}:
+        run.journal.notice(
+            f"photos on which two people disagree: {sum(disputed.values()):,}, for "
+            f"{named_few(list(disputed))}; they teach nothing until you settle them in `htvw review`"
+        )
     if removed := [concept.name for concept in answers.every() if concept.is_removed]:
         run.journal.notice(f"removed in a review, where it can be added again: {named_few(removed)}")
     named = set(map(fold, (*concepts_of(rows), *result.settings.descriptions)))

@@ -97,9 +97,11 @@ def _doubtful(review: Session, query: Query) -> Array:
         return np.column_stack([outcome.values[numbers[some]] for outcome in outcomes.values()])
 
     doubts = doubtful_labels(rows, concepts, gallery.run.settings.labels.missing, values_of)
-    return numbers[
-        [doubt.row for doubt in doubts if concepts[doubt.concept] == review.spelled(query.concept)]
-    ]
+    name = review.spelled(query.concept)
+    disputed = [row for identity in review.answers.disputes(name) for row in gallery.rows_with(identity)]
+    return np.append(
+        np.array(disputed, int), numbers[[each.row for each in doubts if concepts[each.concept] == name]]
+    )
 
 
 def _crossing(review: Session, query: Query) -> Array:

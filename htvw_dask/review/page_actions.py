@@ -129,6 +129,8 @@ Action = Annotated[
 def description_of(changes: list[log.Change]) -> str:
     """Say what a person did in a logged action. A job's own action has no description."""
     match changes[-1] if changes else None:
+        case log.Answer(source=source) if source:
+            return ""
         case log.Answer():
             answers = [change for change in changes if isinstance(change, log.Answer)]
             concepts = named_few(sorted({answer.concept or "" for answer in answers}))

@@ -58,6 +58,14 @@ class PageApi:
                 tile["place"] = places(*seen, count=1)[:, 1:].round(4).ravel().tolist() or None
         return tiles
 
+    def _opinions(self, row: int, concept: str) -> str:
+        """Say who answered what, where two people disagree."""
+        disputes, gallery = self._review.answers.disputes(concept), self._review.gallery
+        said = disputes.get(gallery.picture(row)) or disputes.get(gallery.digest(row), {})
+        return ", ".join(
+            f"{at.rpartition('/')[2] or 'here'}: {'Yes' if each.value else 'No'}" for at, each in said.items()
+        )
+
     def _marks(self, rows: Sequence[int], concept: str | None) -> dict[str, dict[str, str]]:
         """Say, by path and handle, which labels some rows have. Only the `concept` can be `denied`."""
         review, marks = self._review, dict[int, dict[str, str]]({row: {} for row in rows})
@@ -71,6 +79,8 @@ class PageApi:
                 of_row |= dict.fromkeys(filter(None, map(review.answers.name_now, row.positives)), "given")
             for name, answer in review.gallery.answers_for(number, review.answers).items():
                 of_row[name] = "yes" if answer.value else "no"
+            if concept and self._opinions(number, concept):
+                of_row[concept] = "disputed"
         return {
             row.path: {self._handle(name): mark for name, mark in of_row.items()}
             for row, of_row in zip(shown, marks.values(), strict=True)
@@ -90,6 +100,7 @@ class PageApi:
                     "name": name,
                     "handle": self._handle(name),
                     "description": descriptions.get(fold(name)),
+                    "n_disputed": len(review.answers.disputes(name)),
                     "is_behind": not standing or standing.is_estimate,
                     "is_own_threshold": review.answers.wishes(name).get("threshold") is not None,
                 }
@@ -206,7 +217,12 @@ class PageApi:
             "total": len(found.rows),
             "divider": found.divider,
             "photos": self._with_places(
-                [self._tile(row, outcome) for row in rows.tolist()], rows.tolist(), name
+                [
+                    self._tile(row, outcome) | {"opinions": self._opinions(row, name or "")}
+                    for row in rows.tolist()
+                ],
+                rows.tolist(),
+                name,
             ),
             "marks": self._marks(rows.tolist(), name),
         }

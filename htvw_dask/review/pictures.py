@@ -13,7 +13,7 @@ from htvw_dask.methods.regions.cells import Box
 from htvw_dask.methods.regions.places import in_pixels
 from htvw_dask.publish.report.pictures import outlined
 from htvw_dask.review.session import Session
-from htvw_dask.sources.images.photos import is_photo_of, read_photo, stamp
+from htvw_dask.sources.images.photos import fetch, is_photo_of
 
 #: The square root of each size's area, in pixels. A place is cut from a picture of its size.
 SIZES = {"small": 300, "large": 1400, "place": 2000}
@@ -49,8 +49,7 @@ class Pictures:
         if not photo.location:
             raise PhotoError("the photo has left the collection")
         with self._decoders:
-            stamp(photo.location)
-            data = read_photo(photo.location)
+            data = fetch(photo.location)[1]
             if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
                 raise PhotoError("the file has changed since it was indexed")
             pixels = decode_to_show(data, settings.images, SIZES[size])

@@ -174,7 +174,7 @@ class Recorder:
             rows += [row] if value is not None else []
         action = self._record([*added.values(), *changes])
         photos = worth_copying(self.gallery, rows)
-        self._copier.submit(make_copies, photos, self.folder, settings.images)
+        self._copier.submit(make_copies, photos, self.folder, settings)
         return action
 
     def add_concept(self, name: str, description: str | None = None) -> str:

@@ -27,6 +27,7 @@ FOLDERS = {
         "latest": 1,  # the last job and index, and what the last refit added to every fingerprint
         "photos": 3,  # an index
         "hashes": 2,  # each file's size, time and hash
+        "shards": 1,  # each shard's rows and hashes
         "pixels": 1,  # large photos at the working size. It is only a cache, which `clean` drops
     },
     "extract": {

@@ -54,7 +54,7 @@ class Details:
         """As 2024-05-31, or ""."""
         days = pd.Series("", self.frame.index, object)
         for name in (name for name in self.frame if fold(name) in _DATE_COLUMNS):
-            parts = self.frame[name].str.extract(r"^(\d{4})[-/:.](\d\d)[-/:.](\d\d)")
+            parts = self.frame[name].map(str).str.extract(r"^(\d{4})[-/:.](\d\d)[-/:.](\d\d)")
             days = (parts[0] + "-" + parts[1] + "-" + parts[2]).fillna(days)
         return days
 

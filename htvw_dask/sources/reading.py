@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import containers, files
+from htvw_dask.sources.corpus.shards import Lister, is_pattern, read_corpus, shards_of
 from htvw_dask.sources.label_files import with_label_files
 from htvw_dask.sources.labels import concepts_of, one_spelling
-from htvw_dask.sources.paths.listing import is_photo, is_raw, list_files, raw_twins
+from htvw_dask.sources.paths.listing import Listing, is_photo, is_raw, list_files, raw_twins
 from htvw_dask.sources.paths.omissions import TWINS, omission, omissions
 from htvw_dask.sources.readers import READERS, folders, read_source
 from htvw_dask.sources.readers.source import Source
@@ -31,12 +32,13 @@ def read_collection(
     concept_folders: Sequence[str] = (),
     table: TableSettings | None = None,
     exclude: Sequence[str] = (),
+    lister: Lister | None = None,
 ) -> Collection:
     """Read the rows of a collection. Photos are opened only for their keywords, so some may be missing.
 
     With `labels_from` "none", no kind of collection gives labels. With "keywords", they replace the
     names of folders, and add to the labels of a table or a layout; `keywords` names those to learn.
-    `exclude` names folders to stay out of.
+    `exclude` names folders to stay out of. A `lister` reads the shards of a corpus elsewhere.
     """
     if labels_from == tags_from == "keywords":
         raise InputError(
@@ -46,18 +48,24 @@ def read_collection(
         raise InputError("the collection must be a folder, a photo or a table, got ''")
     location, table = files.absolute(source), table or TableSettings()
     twins: dict[str, str] = {}
-    if not (files.is_folder(location) or files.exists(location)):
+    if not (is_pattern(location) or files.is_folder(location) or files.exists(location)):
         raise InputError(f"{source}: no such file or folder")
-    if is_listed(location):
-        found, twins = _read_folder(Source(location, table, None, labels_from, concept_folders), exclude)
+    place, listing = Source(location, table, None, labels_from, concept_folders), None
+    if not is_pattern(location) and files.is_folder(location):
+        place.names = (listing := list_files(location, list(map(files.absolute, exclude)))).names
+    if (corpus := shards_of(place))[1]:
+        found = read_corpus(place, *corpus, lister)
+    elif listing or is_listed(location):
+        found, twins = _read_folder(place, listing or list_files(location))
     elif is_photo(location):
         found = Collection([Row(source, location)], form="a photo")
     else:
-        found, _ = read_source(Source(location, table, labels_from=labels_from))
+        found, _ = read_source(place)
     if not found.rows:
         raise InputError("; ".join([f"{source} holds no photos", *_left_out(found), *found.notices]))
 
-    found.rows = rows = _merge_twins(PhotoTable.of(found.rows), found.left_out)
+    rows = PhotoTable.of(found.rows)
+    found.rows = rows = rows if found.hashed else _merge_twins(rows, found.left_out)
     if labels_from == "none":
         found.rows = rows.restated(Row.without_labels)
     elif found.splits_inferred and {row.split for row in rows.labels() if row.positives} == {"test"}:
@@ -90,12 +98,11 @@ def read_after_run(source: str, table: TableSettings, given: TableSettings, **op
 
 def is_listed(location: str) -> bool:
     """Tell whether a collection is a folder or an archive."""
-    return files.is_folder(location) or location.lower().endswith(containers.SUFFIXES)
+    return is_pattern(location) or files.is_folder(location) or location.lower().endswith(containers.SUFFIXES)
 
 
-def _read_folder(folder: Source, exclude: Sequence[str]) -> tuple[Collection, dict[str, str]]:
+def _read_folder(folder: Source, listing: Listing) -> tuple[Collection, dict[str, str]]:
     """Read a folder or an archive. Also give the raw file of each photo that has one, by their locations."""
-    listing = list_files(folder.location, [files.absolute(other) for other in exclude])
     folder.names = listing.names
     found, reader = read_source(folder)
     if READERS[reader] is folders.read and folder.labelled:

@@ -8,9 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from htvw_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from htvw_dask.sources.images.photos import Hashed
 
 #: A row that is "gone" is in no collection. An index keeps it for its answers: see index/catalog/gone.py.
 Split = Literal["", "train", "test", "gone"]
@@ -119,6 +122,8 @@ class Collection:
     splits_inferred: bool = False
     #: Its labels are the names of folders, so a photo with two lies in both.
     is_by_folder: bool = False
+    #: Of the photos in shards, which are hashed as they are listed.
+    hashed: "Hashed | None" = None
     #: One line on how the input was read, and what it holds.
     summary: str = ""
 

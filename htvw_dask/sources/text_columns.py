@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from htvw_dask.methods.arrays import Array
 
@@ -42,6 +43,14 @@ def text_column(texts: Iterable[str]) -> pa.ChunkedArray:
 def texts_in(column: pa.ChunkedArray) -> Iterator[str]:
     for start in range(0, len(column), BATCH_ROWS):
         yield from map(decoded, column.slice(start, BATCH_ROWS).cast(TEXT).to_pylist())
+
+
+def as_fixed(column: pa.ChunkedArray, width: int) -> Array:
+    """Give short ASCII texts as an array of bytes."""
+    padded = (
+        pc.ascii_rpad(column.cast(pa.large_string()), width, "\0").cast(pa.binary(width)).combine_chunks()
+    )
+    return np.frombuffer(padded.buffers()[1] or b"", f"S{width}", len(padded))
 
 
 def lines_in(table: pa.Table) -> Iterator[tuple[str, ...]]:

@@ -12,38 +12,55 @@ import numpy as np
 from PIL import Image
 
 from htvw_dask.errors import DamagedError, HtvwError
+from htvw_dask.index.catalog.examples import lasting_examples
+from htvw_dask.index.catalog.pixel_cache import PixelCache
 from htvw_dask.index.catalog.stage import Catalog
 from htvw_dask.index.describers import decode_to_show
 from htvw_dask.index.encode.pixels import PixelVectors
 from htvw_dask.index.encode.user_vectors import MatchedVectors
+from htvw_dask.index.features.regions import Regions
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import Index
 from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
-from htvw_dask.runtime.settings.schema import Images, Settings
+from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage import files, writing
-from htvw_dask.sources.answers.log import COPIES, Answer
+from htvw_dask.sources.answers.log import COPIES, Answer, Example
 from htvw_dask.sources.images.identity import KEY_DIGITS, PICTURE_DIGITS
-from htvw_dask.sources.images.photos import digest_of, is_photo_of, read_photo
+from htvw_dask.sources.images.photos import digest_of, is_photo_of, reader_of
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.table import PhotoTable
 
 #: The square root of a copy's area, in pixels.
 COPY_SIZE = 448
+Taught = Mapping[str, Answer | Example]
 
 
-def make_copies(photos: Sequence[PhotoFile], run_folder: str, images: Images) -> list[str]:
-    """A photo that cannot be read just now is left to the next job."""
+def make_copies(
+    photos: Sequence[PhotoFile], run_folder: str, settings: Settings, cached: PixelCache | None = None
+) -> list[str]:
+    """A photo that cannot be read just now is left to the next job. Tiles keep their scale.
+
+    The largest of a photo's `cached` pixels serve in place of its file.
+    """
+    describers = [feature.describer(None) for feature in settings.features_of(Regions).values()]
+    size = max([COPY_SIZE, *(describer.decoding(settings.images).size for describer in describers)])
+    largest = sorted(cached.folders if cached else (), key=lambda decoding: decoding.size)[-1:]
+    read = reader_of(photo.location for photo in photos)
     for photo in photos:
         with suppress(HtvwError, OSError, MemoryError):
             target = files.join(run_folder, COPIES, photo.key[:PICTURE_DIGITS])
             if photo.reason or files.exists(target):
                 continue
-            if is_photo_of(data := read_photo(photo.location), photo.digest, photo.key):
-                pixels = decode_to_show(data, images, COPY_SIZE)
-                Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92)
-                writing.write(target, stream.getvalue(), durable=True)
+            if kept := cached and cached.read(photo.digest, largest):
+                pixels = kept[largest[0]]
+            elif is_photo_of(data := read(photo.location), photo.digest, photo.key):
+                pixels = decode_to_show(data, settings.images, size)
+            else:
+                continue
+            Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92)
+            writing.write(target, stream.getvalue(), durable=not cached)
     return []
 
 
@@ -53,15 +70,17 @@ def worth_copying(finder: RowFinder, rows: Sequence[int]) -> list[PhotoFile]:
     return [finder.file(row) for row in rows if finder.picture(row) and not any(m[row] for m in left_out)]
 
 
-def keep_copies(cache: Cache, settings: Settings, found: Index, answered: Mapping[str, Answer]) -> None:
-    """A review makes each copy as the answer is given. This makes those that it could not."""
-    if lacking := answered and answered.keys() - files.children(files.join(cache.folder, COPIES)):
-        finder = RowFinder(found)
-        rows = [row for identity in sorted(lacking) for row in finder.rows_with(identity)]
-        parts = batches(worth_copying(finder, rows), 32)
-        cache.compute(
-            (PhotoTask(make_copies, part, cache.folder, settings.images) for part in parts), len(parts)
-        )
+def keep_copies(cache: Cache, settings: Settings, found: Index, answered: Taught, pixels: PixelCache) -> None:
+    """Copy some of the examples, and the answered photos that a review could not copy at the time."""
+    finder, kept = RowFinder(found), set(files.children(files.join(cache.folder, COPIES)))
+    rows = [row for identity in sorted(answered.keys() - kept) for row in finder.rows_with(identity)]
+    examples = [row for row in lasting_examples(found) if finder.picture(row) not in kept]
+    tasks = [
+        PhotoTask(make_copies, part, cache.folder, settings, cached)
+        for some, cached in ((rows, None), (examples, pixels))
+        for part in batches(worth_copying(finder, sorted(some)), 64)
+    ]
+    cache.runner.run(tasks)
 
 
 def _files(folder: str, lost: Mapping[str, PhotoFile], vectors: PixelVectors) -> dict[str, PhotoFile]:
@@ -93,7 +112,7 @@ def with_gone(
     folder: str,
     earlier: Index | None,
     found: Index,
-    answered: Mapping[str, Answer],
+    answered: Taught,
     catalog: Catalog,
     vectors: PixelVectors,
     matched: Mapping[str, MatchedVectors],
@@ -116,7 +135,9 @@ def with_gone(
         Row(
             f"{answered[identity].path} (gone, {identity[:6]})",
             photo.location,
-            tags=before.index.rows[old_rows[identity]].tags if identity in old_rows else (),
+            tags=before.index.rows[old_rows[identity]].tags
+            if identity in old_rows
+            else tuple(getattr(answered[identity], "tags", ())),
             split="gone",
         )
         for identity, photo in gone.items()

@@ -7,72 +7,104 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain
-from typing import NamedTuple
+from itertools import compress
+from threading import Semaphore
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from htvw_dask.errors import DamagedError, PhotoError
+from htvw_dask.errors import UNREACHED, DamagedError, PhotoError
 from htvw_dask.index.catalog.pixel_cache import PixelCache
-from htvw_dask.methods.arrays import Array, ranges_of
+from htvw_dask.methods.arrays import Array, batches
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.runtime.storage import files, store, writing
+from htvw_dask.runtime.storage.retry import StorageError
 from htvw_dask.sources.images import photos
-from htvw_dask.sources.images.identity import KEY_DIGITS
 from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.text_columns import as_array, as_table, lines_in, text_table, texts_in
 
 _COLUMNS = "location", "stamp", "digest", "key", "exif"
 #: Tasks grow with the collection, since one takes as long to send as a hundred files to look at.
 MIN_FILES_A_TASK, MAX_FILES_A_TASK = 32, 2048
+N_THREADS, URLS_A_ROUND = 32, 1024
 
 
-class Hashed(NamedTuple):
-    """By row."""
-
-    hashes: Array  # bytes
-    keys: Array  # bytes
-    reasons: list[str]  # why the file could not be read
-    exif: pa.ChunkedArray
-
-
-def _read_hashes(photo: PhotoFile, n_bytes: int, pixels: PixelCache) -> photos.Hashes:
-    """Read a file once, for its hashes and, unless it held the same photo before, for its pixels."""
-    if photo.reason or not pixels.pays_for(n_bytes):
-        return photos.hash_photo(photo.location)
-    hashes = photos.hashes_of(data := photos.read_photo(photo.location))
-    if hashes.key != photo.key:
+def _news(photo: PhotoFile, pixels: PixelCache) -> tuple[str, ...] | None:
+    """Read a changed file once, for its hashes and, unless it held the same photo before, for its pixels."""
+    data: bytes | None = None
+    if files.is_web(photo.location):
+        stamp, data = photos.fetch_if_changed(photo.location, photo.extra)
+    elif (stamp := photos.stamp(photo.location)) != photo.extra:
+        if photo.reason or not pixels.pays_for(photos.size_in(stamp)):
+            return stamp, *photos.hash_photo(photo.location)
+        data = photos.read_photo(photo.location)
+    if data is None:
+        return None
+    if (hashes := photos.hashes_of(data)).key != photo.key and not photo.reason:
         pixels.keep(hashes.digest, data)
-    return hashes
+    return stamp, *hashes
 
 
 def _write_segment(segment: str, table: pa.Table) -> None:
     store.write(f"{segment}-{uuid.uuid4().hex[:8]}", {"files": as_array(table)})
 
 
-def _hash(part: Sequence[PhotoFile], segment: str, pixels: PixelCache) -> list[str]:
-    """A photo's `extra` is its last stamp. Return why each could not be read, or ""."""
-    news = []
+def _host(location: str) -> str:
+    """Name a web server. Other storage has ""."""
+    return location.split("/")[2].rpartition("@")[2].lower() if files.is_web(location) else ""
+
+
+def _hash(part: Sequence[PhotoFile], segment: str, pixels: PixelCache, n_requests: int) -> list[str]:
+    """A photo's `extra` is its last stamp. Return why each could not be read, or "".
+
+    A web server gets `n_requests` at a time. Once it has kept failing, its other photos are passed over.
+    """
+    news, down = [], set[str]()
+    turns = {
+        host: Semaphore(n_requests if host else N_THREADS // 4) for host in {_host(p.location) for p in part}
+    }
 
     def look_at(photo: PhotoFile) -> str:
-        try:
-            if (stamp := photos.stamp(photo.location)) != photo.extra:
-                news.append(
-                    (redact(photo.location), stamp, *_read_hashes(photo, photos.size_in(stamp), pixels))
-                )
-        except PhotoError as error:
-            return str(error)
+        with turns[host := _host(photo.location)]:
+            try:
+                if host in down:
+                    return UNREACHED
+                if found := _news(photo, pixels):
+                    news.append((redact(photo.location), *found))
+            except PhotoError as error:
+                return str(error)
+            except StorageError as error:
+                if not host or host not in str(error):
+                    raise
+                down.add(host)
+                return UNREACHED
         return ""
 
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(N_THREADS) as pool:
         reasons = list((pool.map if files.is_url(part[0].location) else map)(look_at, part))
     if news:
         _write_segment(segment, text_table(_COLUMNS, news))
     return reasons
+
+
+def _rounds(rows: PhotoTable) -> list[list[Array]]:
+    """Divide the rows into rounds of tasks. In a round, each web server is in one task only."""
+    size, folders = (
+        min(max(len(rows) // 64, MIN_FILES_A_TASK), MAX_FILES_A_TASK),
+        rows.arrow["folder"].combine_chunks(),
+    )
+    of_folder = np.unique(["", *map(_host, texts_in(folders.dictionary))], return_inverse=True)[1]
+    hosts = of_folder[1:][np.asarray(folders.indices)]
+    order = (on_web := np.flatnonzero(hosts))[np.argsort(hosts[on_web], kind="stable")]
+    turns = (np.arange(len(order)) - hosts[order].searchsorted(hosts[order])) // URLS_A_ROUND
+    rounds = [batches(np.flatnonzero(hosts == 0), size)]
+    for some in (order[turns == turn] for turn in np.unique(turns)):
+        tasks = hosts[some].searchsorted(hosts[some]) // size
+        rounds.append([np.sort(part) for part in np.split(some, np.flatnonzero(np.diff(tasks)) + 1)])
+    return rounds
 
 
 def _known(folder: str, segments: Sequence[str], locations: pa.ChunkedArray) -> pa.Table:
@@ -82,29 +114,31 @@ def _known(folder: str, segments: Sequence[str], locations: pa.ChunkedArray) -> 
         with suppress(DamagedError):
             parts.append(as_table(store.read(files.join(folder, name))["files"]))
     known = pa.concat_tables(part for part in parts if part.schema == parts[0].schema)
-    return known.take(pc.index_in(locations, known["location"]).fill_null(0))
+    return known.take(pc.index_in(locations, known["location"]).fill_null(0)).combine_chunks()
 
 
-def hash_files(cache: Cache, rows: PhotoTable, pixels: PixelCache) -> Hashed:
-    """A new file that is large leaves its pixels in `pixels`."""
+def hash_files(cache: Cache, rows: PhotoTable, pixels: PixelCache, n_requests: int) -> photos.Hashed:
+    """A new file that is large, or on the web, leaves its pixels in `pixels`."""
     folder, locations = cache.url("hashes", "files"), rows.redacted().location_column()
     before = [name for name in files.children(folder) if name[:8].isdecimal()]
     known = _known(folder, before, locations)
     number = int(max(before, default="0")[:8]) + 1
-    parts = ranges_of(len(rows), min(max(len(rows) // 64, MIN_FILES_A_TASK), MAX_FILES_A_TASK))
+    reasons = [""] * len(rows)
+    cache.journal.expect_photos(len(rows))
 
-    def task(at: slice) -> PhotoTask:
-        pairs = zip(rows[at].locations(), lines_in(known[at].select(["stamp", "key"])), strict=True)
+    def task(at: Array) -> PhotoTask:
+        pairs = zip(rows[at].locations(), lines_in(known.select(["stamp", "key"]).take(at)), strict=True)
         part = [PhotoFile(location, extra=stamp, key=key) for location, (stamp, key) in pairs]
-        return PhotoTask(_hash, part, files.join(folder, f"{number:08}"), pixels)
+        return PhotoTask(_hash, part, files.join(folder, f"{number:08}"), pixels, n_requests)
 
-    results = cache.runner.stream((task(slice(part.start, part.stop)) for part in parts), len(parts))
-    reasons = list(chain.from_iterable(results))
+    for parts in _rounds(rows):
+        for at, of_part in zip(parts, cache.runner.stream(map(task, parts), len(parts)), strict=True):
+            for row, reason in compress(zip(at, of_part, strict=True), of_part):
+                reasons[row] = reason
     if (segments := files.children(folder)) != before:
         cache.journal.worked()
     if len(segments) > 1 or segments != before:
         _write_segment(files.join(folder, f"{number + 1:08}"), known := _known(folder, segments, locations))
         for name in segments:
             writing.remove_below(files.join(folder, name))
-    hashes = np.fromiter(texts_in(known["digest"]), f"S{photos.MAX_DIGEST}")
-    return Hashed(hashes, np.fromiter(texts_in(known["key"]), f"S{KEY_DIGITS}"), reasons, known["exif"])
+    return photos.Hashed.of(known, reasons)

@@ -13,7 +13,7 @@ from htvw_dask.errors import DamagedError
 from htvw_dask.index.lookup import RowFinder
 from htvw_dask.index.photos import SIGNATURE, Index
 from htvw_dask.runtime.execution.progress import Journal
-from htvw_dask.sources.answers.log import Answer, AnswerLog, Change, Identify, Rename
+from htvw_dask.sources.answers.log import AnswerLog, Change, Identify, Rename
 from htvw_dask.sources.answers.replay import Answers, Taught
 from htvw_dask.sources.rows import fold
 
@@ -112,11 +112,11 @@ def _renamed(journal: Journal, answers: Answers, earlier: Index, found: Index) -
             journal.notice(f"{concept.name!r} is now called {name!r}, and keeps its answers")
 
 
-def follow_changes(journal: Journal, folder: str, earlier: Index | None, found: Index) -> dict[str, Answer]:
-    """`found` has only its pixel features yet. Return one answer for each photo that has any, by identity."""
+def follow_changes(journal: Journal, folder: str, earlier: Index | None, found: Index) -> Answers:
+    """`found` has only its pixel features yet."""
     if not (answers := Answers.replay(log := AnswerLog(folder))).key:
-        return {}
+        return answers
     changes: list[Change] = [*_identified(answers, earlier, found)]
     if changes := changes + list(_renamed(journal, answers, earlier, found) if earlier else ()):
         log.append(changes)
-    return Answers.replay(log).photos()
+    return Answers.replay(log)

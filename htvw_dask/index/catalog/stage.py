@@ -4,6 +4,7 @@ A photo's digest is the hash of the bytes in which it was first seen. A file wit
 same picture in the same look, gets that digest too, so new meta data costs no new features.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -18,9 +19,10 @@ from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.tasks import PhotoFile
-from htvw_dask.sources.images.photos import CONTENT_DIGITS
+from htvw_dask.sources.images.photos import CONTENT_DIGITS, Hashed
 from htvw_dask.sources.rows import from_json
 from htvw_dask.sources.table import PhotoTable
+from htvw_dask.sources.text_columns import texts_in
 
 
 @dataclass
@@ -57,6 +59,16 @@ class Catalog:
         """Of each photo."""
         photos, rows = np.unique(self.of_row, return_index=True)
         return rows[photos >= 0]
+
+    @cached_property
+    def shards(self) -> Array:
+        """Number the shard that holds each photo, from 1. A file of its own has 0."""
+        folders, numbers = self.rows.arrow["folder"].combine_chunks(), {"": 0}
+        names = (re.match(r"(?is).*?\.(tar|parquet)/|", folder) for folder in texts_in(folders.dictionary))
+        of_folder = np.array(
+            [numbers.setdefault(name[0] if name else "", len(numbers)) for name in names], np.int32
+        )
+        return np.asarray(of_folder[np.asarray(folders.indices)[self.first_rows]])
 
     def files(self, numbers: Array) -> list[PhotoFile]:
         """Give a file in which each of these photos can be read."""
@@ -102,9 +114,16 @@ def _first_seen(hashes: Array, keys: Array, earlier: Items | None) -> Array:
     return np.where(keys == b"", hashes, digests[firsts[distinct.searchsorted(keys)]]).astype(hashes.dtype)
 
 
-def catalog(cache: Cache, rows: PhotoTable, pixels: PixelCache, earlier: Items | None = None) -> Catalog:
-    """`earlier` are the last index's items."""
-    hashes, keys, reasons, exif = hash_files(cache, rows, pixels)
+def catalog(
+    cache: Cache,
+    rows: PhotoTable,
+    pixels: PixelCache,
+    earlier: Items | None = None,
+    hashed: Hashed | None = None,
+    n_requests: int = 1,
+) -> Catalog:
+    """`earlier` are the last index's items. Shards have been `hashed` while they were listed."""
+    hashes, keys, reasons, exif = hashed or hash_files(cache, rows, pixels, n_requests)
     rows = rows.with_column("exif", exif)
     if any(reasons):  # a photo that a worker misses and the client sees is the worker's fault
         cache.runner.require(photos=list(compress(rows.locations(), reasons)))

@@ -130,10 +130,11 @@ def encode(
 ) -> None:
     distinct = {target.folder: name for name, target in vectors.targets.items()}.values()
     lacking = {name: vectors.stored[name].lacking for name in distinct}
-    for numbers in alike(list(lacking.values()), np.flatnonzero(np.any(list(lacking.values()), axis=0))):
+    cache.journal.expect_photos(len(needy := np.flatnonzero(np.any(list(lacking.values()), axis=0))))
+    for numbers in alike(list(lacking.values()), needy):
         targets = [vectors.targets[name] for name, marks in lacking.items() if marks[numbers[0]]]
         size = batch_size(
-            cache, settings, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets)
+            cache, settings, catalog, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets)
         )
         task = PhotoTask(_encode, [], settings.images, catalog.pixels, targets)
         parts, n_parts = photo_batches(catalog, numbers, extracted, _describers(targets), size)

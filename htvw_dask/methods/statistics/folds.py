@@ -37,6 +37,10 @@ def _leader_clusters(signatures: Array, n_bits: int, block: int) -> Array:
     return groups
 
 
+#: Near-duplicates' hashes differ in at most so many bits. Folds allow more, as a false pair costs nothing.
+DUPLICATE_BITS = 6
+
+
 def _shuffled_bits(signatures: Array, rng: np.random.Generator) -> Array:
     bits, result = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.uint64), np.zeros_like(signatures)
     places = rng.permutation(64).astype(np.uint64).reshape(8, 8)

@@ -8,14 +8,11 @@ import numpy as np
 
 from htvw_dask.index.photos import Index
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE
-from htvw_dask.methods.statistics.folds import near_duplicate_groups
+from htvw_dask.methods.statistics.folds import DUPLICATE_BITS, near_duplicate_groups
 from htvw_dask.publish.annotate.scores import Annotated
 from htvw_dask.publish.exports.tables import table_of
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.sources.labels import label_matrix
-
-#: Folds join photos that differ by more, since a false pair costs nothing there.
-DUPLICATE_BITS = 6
 
 
 def doubtful_labels_table(annotated: Annotated) -> Iterator[bytes]:

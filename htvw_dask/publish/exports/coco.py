@@ -7,6 +7,7 @@ from typing import Any
 from htvw_dask.errors import InputError
 from htvw_dask.publish.exports.places import read_rows
 from htvw_dask.publish.exports.regions import read_regions
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import read_concepts
 from htvw_dask.runtime.storage import files, store, writing
@@ -24,9 +25,12 @@ def _is_ours(location: str) -> bool:
     return False
 
 
-def export(run: str, out: str) -> ExportSummary:
-    if not (regions := read_regions(run)):
-        raise InputError(f"{run} has no places: it has no finds, or its preset gives none, as `detail` does")
+def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
+    wanted = {label[:2] for label in subset.labels(run)}
+    if not (regions := [(path, at) for path, at in read_regions(run) if (path, at.concept) in wanted]):
+        raise InputError(
+            f"{run} has no places: nothing is found or chosen, or its preset gives none, as `detail` does"
+        )
     rows, categories = read_rows(run), {name: number for number, name in enumerate(read_concepts(run), 1)}
     numbers = {path: number for number, path in enumerate(dict.fromkeys(path for path, _ in regions), 1)}
     sizes = {

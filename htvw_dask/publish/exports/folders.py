@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import partial
 
 from htvw_dask.errors import InputError, PhotoError
-from htvw_dask.publish.exports.labels import read_labels
 from htvw_dask.publish.exports.places import read_places
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.outputs import OutputFolder
@@ -39,10 +39,10 @@ def _file_names(texts: Mapping[str, str]) -> dict[str, str]:
     return names
 
 
-def _wanted(run: str, places: Mapping[str, str]) -> dict[str, str]:
+def _wanted(run: str, places: Mapping[str, str], subset: Subset) -> dict[str, str]:
     """Give the photo's location for each name below the folder."""
     by_concept: dict[str, dict[str, str]] = defaultdict(dict)
-    for label in read_labels(run):
+    for label in subset.labels(run):
         by_concept[label.concept][places[label.path]] = re.split(r"[/\\]", label.path)[-1]
     folders = _file_names({concept: concept for concept in by_concept})
     return {
@@ -107,7 +107,9 @@ def _last_copies(copies: Mapping[str, str], places: Mapping[str, str], pictures:
     }
 
 
-def export(run: str, out: str, *, copy: bool = False, dry_run: bool = False) -> ExportSummary:
+def export(
+    run: str, out: str, *, copy: bool = False, dry_run: bool = False, subset: Subset = EVERYTHING
+) -> ExportSummary:
     """Our links go when their label has gone, and so do our unchanged copies, unless one is the last.
 
     A folder of copies stays one. Nothing else is touched.
@@ -115,7 +117,7 @@ def export(run: str, out: str, *, copy: bool = False, dry_run: bool = False) -> 
     writing.require(record := files.join(out, RECORD), lambda at: _read_record(at) is not None)
     earlier, places, proofs, pictures = _read_record(record) or {}, read_places(run), {}, set[str]()
     copy = copy or any(_CHECKSUM.fullmatch(proof) for of_name in earlier.values() for proof in of_name)
-    _check_place(run, out, wanted := _wanted(run, places), copy=copy)
+    _check_place(run, out, wanted := _wanted(run, places, subset), copy=copy)
 
     def is_ours(location: str) -> bool:
         return _proof_of(location) in earlier.get(location.removeprefix(files.join(out, "")), ())

@@ -5,12 +5,14 @@ import posixpath
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from urllib.parse import quote
 
 import numpy as np
 
 from htvw_dask.errors import InputError
 from htvw_dask.methods.arrays import Array
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import read_annotations, read_scores
 from htvw_dask.runtime.storage import files, writing
@@ -18,8 +20,9 @@ from htvw_dask.runtime.storage import files, writing
 _RUN_LINE = re.compile(rb"\S+( [01]\.\d{10} [01])+\n")
 
 
-def export(run: str, out: str) -> ExportSummary:
+def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
     paths, concepts, scores = read_scores(run, gaps=True)
+    paths, scores = list(compress(paths, kept := subset.marks(run, paths))), scores[kept]
     labels = {path: set(names) for path, names, _ in read_annotations(run)}
     decisions = np.array([[concept in labels.get(path, ()) for concept in concepts] for path in paths], bool)
     export_imageclef(out, paths, concepts, np.nan_to_num(scores), decisions)

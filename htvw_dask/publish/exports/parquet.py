@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from htvw_dask.errors import InputError
 from htvw_dask.publish.exports.labels import read_labels
 from htvw_dask.publish.exports.places import read_rows
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import read_scores
 from htvw_dask.runtime.storage import files, writing
@@ -63,9 +64,10 @@ def detail_columns(run: str, paths: Sequence[str]) -> dict[str, pa.Array]:
     return columns
 
 
-def export(run: str, out: str) -> ExportSummary:
+def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
     """A row for each photo: path, scores, its labels in all and by source, and what is known of it."""
     paths, concepts, scores = read_scores(run, gaps=True)
+    paths, scores = list(compress(paths, kept := subset.marks(run, paths))), scores[kept]
     lists = {
         name: {path: list[str]() for path in paths} for name in ("labels", "given", "answered", "predicted")
     }

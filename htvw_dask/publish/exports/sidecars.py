@@ -10,8 +10,8 @@ from functools import cache
 from urllib.parse import quote
 
 from htvw_dask.errors import InputError
-from htvw_dask.publish.exports.labels import read_labels
 from htvw_dask.publish.exports.places import read_places
+from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import read_concepts
 from htvw_dask.publish.exports.xmp_editing import Labels, content, packet_of, put_in, take_out
@@ -25,11 +25,17 @@ from htvw_dask.sources.paths.listing import is_photo, is_raw, raw_twins
 
 
 def export(
-    run: str, out: str, *, merge: bool = False, remove: bool = False, dry_run: bool = False
+    run: str,
+    out: str,
+    *,
+    merge: bool = False,
+    remove: bool = False,
+    dry_run: bool = False,
+    subset: Subset = EVERYTHING,
 ) -> ExportSummary:
     """With `remove`, only take our predictions out of the sidecars."""
     names: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for label in () if remove else read_labels(run):
+    for label in () if remove else subset.labels(run):
         names[label.path, label.source].append(label.concept)
     entries = [
         (path, location, Labels(*(names.get((path, source), ()) for source in Labels._fields)))

@@ -21,7 +21,7 @@ from htvw_dask.runtime.settings.schema import Images, Settings
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
 from htvw_dask.sources.images.decoding import working_size
-from htvw_dask.sources.images.photos import read_photo, stamp
+from htvw_dask.sources.images.photos import fetch
 
 #: For a photo's hash: its batch, and its number there.
 Places = Mapping[str, tuple[str, int]]
@@ -31,8 +31,7 @@ def bytes_of(photo: PhotoFile) -> bytes:
     """Raises PhotoError. A run on the user's own vectors has not looked at its files before."""
     if photo.reason:
         raise PhotoError(photo.reason)
-    stamp(photo.location)
-    return read_photo(photo.location)
+    return fetch(photo.location)[1]
 
 
 def _small(photo: PhotoFile, size: int, images: Images, copies: PixelCache) -> Array:

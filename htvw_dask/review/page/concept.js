@@ -42,6 +42,8 @@ export function conceptView(state) {
   const title = [h("h1", null, named(concept.name)), concept.description && h("p.description", null, "Looks for “", named(concept.description), "”")];
   return [
     h("header.concept", null, h(".title", null, title, h(".actions", null, actions)), h(".figures", { "aria-live": "polite" }, figures(concept))),
+    concept.n_disputed > 0 && h("p.note", null, `Two people disagree on ${plural(concept.n_disputed, "photo")}. Until you answer, neither counts. `,
+      tab !== "doubts" && link({ concept: concept.handle, tab: "doubts" }, null, "See them")),
     h("nav.tabs", null, tabsOf(state).map((name, place) =>
       link({ concept: concept.handle, tab: name }, { title: `Key ${place + 1}`, "aria-current": name === tab }, TABS[name][0]))),
     TABS[tab]?.[1](state),

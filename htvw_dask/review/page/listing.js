@@ -12,7 +12,8 @@ const BADGES = { given: "given", denied: "not given", yes: "Yes", no: "No" };
 const watcher = new IntersectionObserver((entries) => entries.some((each) => each.isIntersecting) && update(loadMore), { rootMargin: "900px" });
 
 /** Under a concept a photo shows its answer for that. Elsewhere it shows all its labels. */
-function badge(state, marks) {
+function badge(state, marks, { opinions }) {
+  if (marks[state.screen.route.concept] === "disputed") return opinions;
   if (state.screen.route.concept) return BADGES[marks[state.screen.route.concept]];
   const names = (...kinds) => Object.keys(marks).filter((each) => kinds.includes(marks[each])).map((each) => conceptOf(state, each)?.name ?? each);
   const labels = [...names("given", "yes"), ...names("found").map((name) => `${name}?`)];
@@ -34,7 +35,7 @@ const bar = ({ screen: { list, route }, run }) =>
 export function listing(state, empty, divider = "") {
   const { list, route } = state.screen;
   const onclick = (_, place, { shiftKey }) => update(toggleTick, place, shiftKey);
-  const extras = (_, marks) => [h("span.tick"), h("span.badge", null, badge(state, marks))];
+  const extras = (photo, marks) => [h("span.tick"), h("span.badge", null, badge(state, marks, photo))];
   const isLoading = list.total === null || list.photos.length < list.total;
   return [
     grid(state, "many", { onclick, extras, divider }),

@@ -153,7 +153,7 @@ class ClusterRunner(Runner):
         """Return each task's result, or _LOST."""
         futures = self._submit(tasks, graph, suspect=suspect)
         done: SimpleQueue[Future] = SimpleQueue()
-        results = {}
+        results, sizes = {}, {future.key: task.n_photos for future, task in zip(futures, tasks, strict=True)}
         try:
             for future in futures:
                 future.add_done_callback(done.put)
@@ -161,7 +161,7 @@ class ClusterRunner(Runner):
                 future = self._next(done)
                 try:
                     results[future.key] = self._fetch(future)
-                    self.journal.advance()
+                    self.journal.advance(sizes[future.key])
                 except (KilledWorker, ProcessDiedError):
                     results[future.key] = _LOST
                 except LackingError as lack:
@@ -212,7 +212,7 @@ class ClusterRunner(Runner):
         wave, n_photos, least = [], 0, 0
         for task in tasks:
             wave.append(task)
-            n_photos += len(task.photos) if isinstance(task, PhotoTask) else 0
+            n_photos += task.n_photos
             if n_photos >= WAVE_PHOTOS:
                 least = least or WAVE_TASKS_A_WORKER * len(self.client.nthreads())
                 if len(wave) >= least:

@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -27,6 +28,18 @@ class StageRecord:
     reused: bool = True
 
 
+@dataclass
+class _Progress:
+    """Of the current stage."""
+
+    stage: str = ""
+    start: float = field(default_factory=time.monotonic)
+    tasks: int = 0
+    tasks_done: int = 0
+    photos: int = 0
+    photos_done: int = 0
+
+
 class Journal:
     """Shows progress on standard error. A stage may be entered more than once."""
 
@@ -38,7 +51,7 @@ class Journal:
         )
         self._lock = threading.Lock()
         self._bars: Progress | None = None
-        self._current = StageRecord()
+        self._current, self._progress = StageRecord(), _Progress()
         self._started = self._shown = time.monotonic()
 
     def seconds(self) -> float:
@@ -57,7 +70,7 @@ class Journal:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._current = record = self.stages.setdefault(name, StageRecord())
-        start, self._shown = time.perf_counter(), time.monotonic()
+        start, self._shown, self._progress = time.perf_counter(), time.monotonic(), _Progress(name)
         columns = (
             "{task.description:<10}",
             BarColumn(),
@@ -83,11 +96,30 @@ class Journal:
 
     def expect(self, n_tasks: int) -> None:
         with self._lock:
+            self._progress.tasks += n_tasks
             if self._bars:
                 bar = self._bars.tasks[0]
                 self._bars.update(bar.id, total=(bar.total or 0) + n_tasks)
 
-    def advance(self) -> None:
+    def expect_photos(self, n_photos: int) -> None:
+        self._progress.photos += n_photos
+
+    def progress(self) -> dict[str, Any]:
+        """Say where the job is, for `status`. The rate and the time left are those of the current stage."""
+        now, seconds = self._progress, max(time.monotonic() - self._progress.start, 1e-3)
+        share = now.photos_done / now.photos if now.photos else now.tasks_done / max(now.tasks, 1)
+        counts = {
+            name: getattr(now, name) for name in ("stage", "photos", "photos_done", "tasks", "tasks_done")
+        }
+        rates = {
+            "photos_a_second": round(now.photos_done / seconds, 1),
+            "seconds_left": round(seconds * max(1 / share - 1, 0)) if share else None,
+        }
+        return {"progress": counts | rates, "stages": self.as_json()}
+
+    def advance(self, n_photos: int = 0) -> None:
+        self._progress.tasks_done += 1
+        self._progress.photos_done += n_photos
         if self._bars:
             self._bars.advance(self._bars.tasks[0].id)
             self.tick()

@@ -40,9 +40,9 @@ def reserve(scheduler: str | None, workers: int | None, module: str) -> Iterator
 
 @contextmanager
 def open_runner(
-    scheduler: str | None, workers: int | None, journal: Journal, photos: list[str], model: str
+    scheduler: str | None, workers: int | None, journal: Journal, photos: list[str], model: str = ""
 ) -> Iterator[Runner]:
-    """For `predict`. `photos` and the `model` folder are what the workers must be able to read."""
+    """For `predict` and exports. `photos` and the `model` folder are what the workers must see."""
     if scheduler is None and workers is None and len(photos) <= MAX_INLINE and not _has_client():
         yield Runner(journal)
         return
@@ -50,5 +50,5 @@ def open_runner(
         from htvw_dask.runtime.execution.cluster import open_cluster
 
         with open_cluster(reserved, workers, journal) as runner:
-            runner.require(photos=photos, files={"the model": model})
+            runner.require(photos=photos, files={"the model": model} if model else None)
             yield runner

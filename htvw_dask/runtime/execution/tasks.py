@@ -41,6 +41,10 @@ class Task:
     def name(self) -> str:
         return self.function.__name__.strip("_")
 
+    @property
+    def n_photos(self) -> int:
+        return 0
+
     def run(self) -> Any:
         try:
             return self.function(*self.arguments)
@@ -72,6 +76,10 @@ class PhotoTask(Task):
     @property
     def photos(self) -> Sequence[PhotoFile]:
         return self.arguments[0]
+
+    @property
+    def n_photos(self) -> int:
+        return len(self.photos)
 
     def on(self, photos: Sequence[PhotoFile]) -> Self:
         return type(self)(self.function, photos, *self.arguments[1:])
@@ -109,4 +117,4 @@ class Runner:
         self.journal.expect(n_tasks)
         for task in tasks:
             yield task.run()
-            self.journal.advance()
+            self.journal.advance(task.n_photos)

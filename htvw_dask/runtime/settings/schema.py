@@ -138,6 +138,7 @@ class Resources(Section):
     block_mb: Positive = 256
     descriptors_gb: Annotated[float, Field(ge=0)] = 4
     pixels_gb: Annotated[float, Field(ge=0)] = 8
+    requests_a_host: Annotated[Count, Field(le=32)] = 4
 
 
 class Settings(Section):

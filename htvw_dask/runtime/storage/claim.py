@@ -18,6 +18,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -80,6 +81,12 @@ class Claim:
         except FileNotFoundError:
             return None
 
+    def report(self) -> dict[str, Any]:
+        """Read what its job last said of itself."""
+        with suppress(OSError, ValueError):  # it is new, or is being written
+            return dict(files.read_json(self.location))
+        return {}
+
     def check(self) -> None:
         if not files.exists(self.location):
             raise HtvwError(
@@ -119,25 +126,24 @@ def _remove_if_stale(claim: Claim, folder: str, notice: Callable[[str], None]) -
     writing.remove(claim.location)
 
 
-def _beat(location: str, stop: threading.Event) -> None:
+def _beat(location: str, stop: threading.Event, report: Callable[[], object]) -> None:
     """A claim that another job has removed stays removed."""
     while not stop.wait(BEAT):
         with suppress(OSError):
-            if not files.is_url(location):
-                os.utime(location)
-            elif files.exists(location):
-                writing.touch(location)
+            writing.renew(location, writing.json_bytes(report()))
 
 
 @contextmanager
-def _holding(folder: str, take: Callable[[Claim], None]) -> Iterator[Claim]:
+def _holding(
+    folder: str, take: Callable[[Claim], None], report: Callable[[], object] = dict
+) -> Iterator[Claim]:
     name = ".".join(
         [".claim", uuid.uuid4().hex[:12], str(os.getpid()), str(_start(psutil.Process())), *_machine()]
     )
     claim, stop = _parse(folder, name), threading.Event()
     assert claim
     is_new = not files.is_url(folder) and not os.path.exists(folder)
-    heart = threading.Thread(target=_beat, args=(claim.location, stop), daemon=True)
+    heart = threading.Thread(target=_beat, args=(claim.location, stop, report), daemon=True)
     _held.add(name)
     try:
         take(claim)
@@ -161,8 +167,10 @@ def _release(claim: Claim, heart: threading.Thread, with_folder: bool) -> None:
             writing.remove_if_empty(claim.folder)
 
 
-def claimed(folder: str, notice: Callable[[str], None]) -> AbstractContextManager[Claim]:
-    """Hold a folder alone. Raises InputError if another job is alive in it."""
+def claimed(
+    folder: str, notice: Callable[[str], None], report: Callable[[], object] = dict
+) -> AbstractContextManager[Claim]:
+    """Hold a folder alone, with its `report` in the claim. Raises InputError if another job is in it."""
 
     def take(claim: Claim) -> None:
         while True:
@@ -174,7 +182,7 @@ def claimed(folder: str, notice: Callable[[str], None]) -> AbstractContextManage
             writing.remove(claim.location)  # two came at once; both step back, and one returns sooner
             time.sleep(random.uniform(0.1, 1))
 
-    return _holding(folder, take)
+    return _holding(folder, take, report)
 
 
 def reading(folder: str) -> AbstractContextManager[Claim]:

@@ -12,6 +12,7 @@ import fsspec
 from htvw_dask.errors import InputError
 from htvw_dask.redaction import BROKEN_LOGIN
 from htvw_dask.runtime.storage import containers
+from htvw_dask.runtime.storage.members import MemberFile, member_at
 from htvw_dask.runtime.storage.retry import StorageError, with_retries
 
 NO_LOGIN = "No login is stored: give it in the URL again, or in fsspec's configuration"
@@ -57,19 +58,23 @@ class RetryingFileSystem:
 
 def filesystem(location: str) -> tuple[RetryingFileSystem, str]:
     """The file system that holds `location`, and the path within it. Listings are never cached."""
-    if inside := containers.holding(location, _outer_filesystem):
+    if member := member_at(location):
+        return RetryingFileSystem(MemberFile(member, filesystem), location), location
+    if inside := containers.holding(location, outer_filesystem):
         return RetryingFileSystem(inside[0], location), inside[1]
-    return _outer_filesystem(location)
+    return outer_filesystem(location)
 
 
 def unpacked(location: str) -> str:
     """Where a file would lie if the archive that holds it, if any, were unpacked in its place."""
-    if inside := containers.holding(location, _outer_filesystem):
+    if member := member_at(location):
+        return member.shard.rpartition("/")[0] + location.rpartition("#")[0].removeprefix(member.shard)
+    if inside := containers.holding(location, outer_filesystem):
         return join(location.removesuffix("/" + inside[1]).rpartition("/")[0], inside[1])
     return location
 
 
-def _outer_filesystem(location: str) -> tuple[RetryingFileSystem, str]:
+def outer_filesystem(location: str) -> tuple[RetryingFileSystem, str]:
     if not is_url(location):
         return RetryingFileSystem(_LOCAL, location), location
     # To fsspec "::" always chains file systems. Here it does only before a protocol, and is else a name's.

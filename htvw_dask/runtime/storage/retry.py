@@ -1,7 +1,10 @@
 """Try the storage again after an error that may pass, and say in one line what went wrong if it does not."""
 
 import errno
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +18,8 @@ T = TypeVar("T")
 #: Seconds for which a failing operation is tried again, with pauses that double.
 PATIENCE = 30.0
 FIRST_PAUSE = 0.2
+#: A server that asks for a pause gets it, up to so many seconds, and so many times.
+MAX_RETRY_AFTER, MAX_PAUSES = 300.0, 8
 
 _FULL = "no space is left on the disk; free some and run the same command again"
 _TOO_LARGE = "the file is larger than this file system or this process's limits allow"
@@ -94,6 +99,26 @@ def _attempt(call: Callable[[], T], where: str) -> T:
         raise error from None
 
 
+def _retry_after(error: BaseException | None) -> float:
+    """Read the header of that name, which holds seconds or a date."""
+    asked = (getattr(error, "headers", None) or {}).get("Retry-After", "0").strip()
+    with suppress(ValueError, TypeError):
+        seconds = (
+            float(asked) if asked.isdecimal() else parsedate_to_datetime(asked).timestamp() - time.time()
+        )
+        return min(max(seconds, 0), MAX_RETRY_AFTER)
+    return 0
+
+
+def _pause(state: Any) -> float:
+    return max(wait_exponential(FIRST_PAUSE)(state), _retry_after(state.outcome.exception()))
+
+
+def _is_enough(state: Any) -> bool:
+    is_asked = _retry_after(state.outcome.exception()) and state.attempt_number <= MAX_PAUSES
+    return not is_asked and stop_before_delay(PATIENCE)(state)
+
+
 def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """Call a function that is safe to repeat. Its first argument is the location that an error names.
 
@@ -106,9 +131,9 @@ def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) ->
     except Exception as error:
         if not _is_transient(error):
             raise
-    pauses, limit = wait_exponential(FIRST_PAUSE), stop_before_delay(PATIENCE)
+        time.sleep(_retry_after(error))
     try:
-        return Retrying(wait=pauses, stop=limit, retry=retry_if_exception(_is_transient))(attempt)
+        return Retrying(wait=_pause, stop=_is_enough, retry=retry_if_exception(_is_transient))(attempt)
     except RetryError as failure:
         last: Any = failure.last_attempt.exception()
         raise StorageError(

@@ -31,7 +31,7 @@ _OUR_NAME = re.compile(
         (
             store/started/run
             | store/[a-z]+/[0-9a-f]{20}(-held-out)? (/([0-9a-f-]+|cells|fitted|order|pieces|raw|unit))*
-            | model/[0-9a-f]{12}/ (eigenmaps|graphs|heads|vocabulary)/[\w@-]+
+            | model/[0-9a-f]{12}/ (detectors | (eigenmaps|graphs|heads|vocabulary)/[\w@-]+)
         ) / (record\.json | [\w-]+/(zarr(\.json)? | c(/\d+)*))
         | store/pixels/[0-9a-f]{20}/[0-9a-f]{32}\.npz
         | taught/[0-9a-f]{24}
@@ -201,6 +201,17 @@ def link(location: str, target: str) -> None:
 
 def json_bytes(value: object, indent: int | None = None) -> bytes:
     return json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n"
+
+
+def renew(location: str, data: bytes) -> None:
+    """Rewrite one of our small files in place. One that has been removed stays so, and is an error."""
+    require(location, has_our_name)
+    if not files.is_url(location):
+        os.utime(location)  # which works on a full disk too
+        with open(location, "r+b") as stream:
+            stream.truncate(stream.write(data))
+    elif files.exists(location):
+        write(location, data)
 
 
 def touch(location: str) -> None:

@@ -46,7 +46,25 @@ class Answer(OfPhoto):
     origin: Origin = "chosen"
     #: Where the concept is: x, y, width and height, as shares of the upright photo's size.
     boxes: tuple[Box, ...] = ()
+    #: The run that it was taken over from, or "" if it was given here.
+    source: str = ""
     time: str = ""  # in ISO 8601; "" in version 1
+
+
+class Example(BaseModel):
+    """A photo that another run's collection labelled. The names are those of this run at the time."""
+
+    do: Literal["example"] = "example"
+    photo: str
+    picture: str
+    path: str
+    positives: list[str]
+    negatives: list[str]
+    unknowns: list[str]
+    listed: bool
+    incomplete: bool
+    tags: list[str]
+    boxes: list[tuple[str, float, float, float, float]]  # relative
 
 
 class Rename(OfConcept):
@@ -109,7 +127,7 @@ class Undo(BaseModel):
 
 
 Change = Annotated[
-    Answer | Rename | Merge | Cut | Describe | Frame | Draw | Restart | Identify | Undo,
+    Answer | Example | Rename | Merge | Cut | Describe | Frame | Draw | Restart | Identify | Undo,
     Field(discriminator="do"),
 ]
 

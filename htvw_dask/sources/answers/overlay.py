@@ -68,7 +68,9 @@ def _beside_given(
     for name, answer in answers.items():
         is_implied = row.listed and not row.incomplete and name not in fields["unknowns"]
         is_given = row.split != "test" and (is_implied or name in fields["positives"] | fields["negatives"])
-        if answer.origin != "sampled" or not is_given:
+        if answer.source and row.split == "gone":  # it was asked about another archive
+            kept[name] = answer.model_copy(update={"origin": "chosen"})
+        elif answer.origin != "sampled" or not is_given:
             kept[name] = answer
         elif answer.value != (name in fields["positives"]):
             kept[name] = answer.model_copy(update={"origin": "chosen"})

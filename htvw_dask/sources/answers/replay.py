@@ -15,6 +15,7 @@ from htvw_dask.sources.answers.log import (
     Cut,
     Describe,
     Draw,
+    Example,
     Frame,
     Identify,
     Merge,
@@ -54,6 +55,24 @@ class Taught:
     #: What stands over its settings under `concepts`.
     wishes: dict[str, Any] = field(default_factory=dict)
     sample: Sample = field(default_factory=Sample)
+    #: By identity and then by source, the answers that contradict each other. None of them is in `photos`.
+    disputes: dict[str, dict[str, Answer]] = field(default_factory=dict)
+    #: The last value that was taken over from each source, by identity and source.
+    imported: dict[tuple[str, str], bool | None] = field(default_factory=dict)
+
+    def hear(self, answer: Answer, identity: str) -> None:
+        """An answer from another run stands only while nobody contradicts it. One given here settles that."""
+        opinions = self.disputes.pop(identity, {})
+        if not answer.source:
+            return self.take(answer, identity)
+        if earlier := self.photos.get(identity):
+            opinions = {earlier.source: earlier}
+        opinions[answer.source], self.imported[identity, answer.source] = answer, answer.value
+        if len({each.value for each in opinions.values()}) == 1:
+            return self.take(next(iter(opinions.values())), identity)
+        self.disputes[identity], self.is_own = opinions, True
+        self.photos.pop(identity, None)
+        return None
 
     def take(self, answer: Answer, identity: str) -> None:
         """The answer for a drawn photo only measures, unless an earlier one for it has taught."""
@@ -77,7 +96,7 @@ def _with_identities(changes: Sequence[Change]) -> list[tuple[Change, str]]:
     result = []
     for change in reversed(changes):
         identity = ""
-        if isinstance(change, OfPhoto | Identify):
+        if isinstance(change, OfPhoto | Example | Identify):
             identity = now.get(then := change.picture or change.photo, then)
             if change.picture:
                 now[change.photo] = identity
@@ -93,6 +112,8 @@ class Answers:
         self.concepts: dict[str, Taught] = {}
         #: The id of the last concept that gave up each name.
         self.former_names: dict[str, str] = {}
+        #: Those that were taken over from other runs, by identity.
+        self.examples: dict[str, Example] = {}
         self._by_id: dict[str, Taught] = {}  # folded; a merged concept's id leads to the one that it joined
 
     @classmethod
@@ -102,6 +123,8 @@ class Answers:
         for change, identity in _with_identities(list(chain.from_iterable(actions.values()))):
             if isinstance(change, OfConcept):
                 answers._apply(change, answers._subject(change), identity)
+            elif isinstance(change, Example):
+                answers.examples[identity] = change
         for change in chain.from_iterable(log.undone().values()):
             if isinstance(change, Rename | Merge) and change.id and change.sources:
                 # It gets its examples back, although another concept may have taken its name since.
@@ -139,7 +162,7 @@ class Answers:
     def _apply(self, change: OfConcept, concept: Taught, identity: str) -> None:
         match change:
             case Answer():
-                concept.take(change, identity)
+                concept.hear(change, identity)
             case Frame(file=file, sizes=sizes):
                 concept.sample.frames[file] = len(sizes)
             case Draw(unit=unit):
@@ -164,6 +187,7 @@ class Answers:
                 self.former_names[concept.name], said = other.id, concept.photos.items()
                 other.photos |= {at: answer for at, answer in said if answer.value or at not in other.photos}
                 other.sources, other.is_own = other.sources.union(sources), True
+                other.disputes = concept.disputes | other.disputes
                 other.wishes = concept.wishes | other.wishes
                 self._by_id = {key: other if each is concept else each for key, each in self._by_id.items()}
                 self._rename(other, None if other.is_removed else other.name)
@@ -240,6 +264,19 @@ class Answers:
                 found[identity][concept.name] = answer
         return dict(found)
 
-    def photos(self) -> dict[str, Answer]:
-        """Give one answer for each identity. Those of removed concepts count, as they may come back."""
-        return {identity: answer for each in self.every() for identity, answer in each.photos.items()}
+    def disputes(self, name: str) -> dict[str, dict[str, Answer]]:
+        return concept.disputes if (concept := self.concepts.get(fold(name))) else {}
+
+    def photos(self) -> dict[str, Answer | Example]:
+        """Give one answer or example for each identity. Removed concepts count, as they may come back."""
+        disputed = {
+            at: answer
+            for each in self.every()
+            for at, said in each.disputes.items()
+            for answer in said.values()
+        }
+        return (
+            self.examples
+            | disputed
+            | {at: answer for each in self.every() for at, answer in each.photos.items()}
+        )

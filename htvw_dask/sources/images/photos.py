@@ -3,19 +3,24 @@
 import hashlib
 import io
 import mmap
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from errno import ELOOP, ENAMETOOLONG
 from tempfile import SpooledTemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
 
 from htvw_dask.errors import ARCHIVED, NO_PICTURE, REFUSED, DamagedContainerError, PhotoError
+from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.members import MemberReader, member_at
 from htvw_dask.runtime.storage.retry import RefusedError, StorageError, with_retries
+from htvw_dask.runtime.storage.web import download, web_stamp
 from htvw_dask.sources.images.decoding import may_be_picture
 from htvw_dask.sources.images.exif import exif_of
-from htvw_dask.sources.images.identity import Data, key_of
+from htvw_dask.sources.images.identity import KEY_DIGITS, Data, key_of
+from htvw_dask.sources.text_columns import as_fixed
 
 MAX_FILE_BYTES = 2 * 2**30
 #: A larger file is read only if its first piece begins a picture.
@@ -31,6 +36,22 @@ class Hashes(NamedTuple):
     digest: str  # of the bytes
     key: str  # see identity.py
     exif: str  # see exif.py
+
+
+class Hashed(NamedTuple):
+    """By row."""
+
+    hashes: Array  # bytes
+    keys: Array  # bytes
+    reasons: list[str]  # why the file could not be read
+    exif: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, table: pa.Table, reasons: list[str]) -> "Hashed":
+        """The table has a column for each field of Hashes."""
+        return cls(
+            as_fixed(table["digest"], MAX_DIGEST), as_fixed(table["key"], KEY_DIGITS), reasons, table["exif"]
+        )
 
 
 def _refusal(location: str, error: PermissionError) -> str:
@@ -80,8 +101,10 @@ def stamp(location: str) -> str:
     if info["type"] != "file":
         raise PhotoError("it is a folder" if info["type"] == "directory" else "it is not an ordinary file")
     _check_size(info["size"] or 0)
-    if files.is_web(location) and "ETag" not in info:  # with no date either, it may differ at any time
-        return f"{info['size']} {info.get('Last-Modified') or uuid.uuid4()}"
+    return web_stamp(info["size"], info) if files.is_web(location) else stamp_of(info)
+
+
+def stamp_of(info: Mapping[str, Any]) -> str:
     return " ".join(str(info.get(key, "")) for key in ("size", "mtime", "ETag", "LastModified", "updated"))
 
 
@@ -105,10 +128,46 @@ def _stream_file(location: str, sink: IO[bytes]) -> None:
             sink.write(piece)
 
 
-def read_photo(location: str) -> bytes:
+def _check_start(start: bytearray, n_bytes: int) -> None:
+    _check_size(n_bytes)
+    if n_bytes > LARGE_BYTES and len(start) // PIECE_BYTES == 1 and not may_be_picture(bytes(start)):
+        raise PhotoError(NO_PICTURE)
+
+
+def fetch_if_changed(location: str, known: str) -> tuple[str, bytes | None]:
+    """Give a photo's stamp, and its bytes unless that is the `known` one. A web server gets one request."""
+    if files.is_web(location) and files.unpacked(location) == location:
+        with _blaming_the_file(location):
+            return download(location, known, _check_start)
+    return (now := stamp(location)), None if now == known else _read_file(location)
+
+
+def fetch(location: str) -> tuple[str, bytes]:
+    """Give the stamp and the bytes of whatever a user has named as a photo."""
+    now, data = fetch_if_changed(location, "")
+    return now, data or b""
+
+
+def _read_file(location: str) -> bytes:
     with _blaming_the_file(location):
         with_retries(_stream_file, location, sink := io.BytesIO())
     return sink.getvalue()
+
+
+def read_photo(location: str) -> bytes:
+    """Read what is known to be an ordinary file."""
+    return fetch(location)[1] if files.is_web(location) else _read_file(location)
+
+
+def reader_of(locations: Iterable[str]) -> Callable[[str], bytes]:
+    """Make a `read_photo` for these photos in their order, which reads neighbours in a shard together."""
+    members = MemberReader(files.filesystem, filter(None, map(member_at, locations)))
+
+    def read(location: str) -> bytes:
+        with _blaming_the_file(location):
+            return members.read(member) if (member := member_at(location)) else read_photo(location)
+
+    return read
 
 
 def hashes_of(data: Data) -> Hashes:

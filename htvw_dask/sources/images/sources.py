@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from htvw_dask.errors import PhotoError
 from htvw_dask.methods.arrays import Array
 from htvw_dask.runtime.storage import files
-from htvw_dask.sources.images.photos import read_photo, stamp
+from htvw_dask.sources.images.photos import fetch
 
 
 def _from_pixels(pixels: Array) -> Image.Image:
@@ -41,8 +41,7 @@ def as_file(photo: Any) -> bytes:
     """Take a path, a URL, bytes, a PIL image or RGB pixels. Raises PhotoError."""
     match photo:
         case str() | os.PathLike():
-            stamp(location := files.absolute(photo))
-            return read_photo(location)
+            return fetch(files.absolute(photo))[1]
         case bytes() | bytearray() | memoryview():
             return bytes(photo)
         case Image.Image():

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from htvw_dask.redaction import redact
+from htvw_dask.runtime.storage.files import is_web
 from htvw_dask.sources.paths.finding import PhotoFinder, locate
 from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.paths.splits import VALIDATION_TRAINS, as_split, is_unlabelled, part_named
@@ -98,7 +99,7 @@ def _lower_header(table: Table, photo: int, finder: PhotoFinder) -> None:
     name, below = table.header[photo], list(islice(table.texts(photo), 20))
     if table.header == numbered(len(table.header)) or name in below:
         return
-    if name and finder.count([name], search=not finder.count(below, search=False)):
+    if is_web(name) or (name and finder.count([name], search=not finder.count(below, search=False))):
         table.cells = text_table(table.cells.column_names, chain([table.header], table.lines()))
         table.numbers.insert(0, table.numbers[0] - 1 if table.numbers else 1)
         table.header = numbered(len(table.header))

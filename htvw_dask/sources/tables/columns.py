@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.settings.schema import TableSettings
+from htvw_dask.runtime.storage.files import is_web
 from htvw_dask.sources.paths.finding import PhotoFinder
 from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.paths.splits import Part, is_unlabelled, part_named
@@ -79,6 +80,7 @@ def photo_column(table: Table, settings: TableSettings, finder: PhotoFinder) -> 
         counts = [finder.count(names, search=search) for names in samples]
         if any(2 * count > len(names) for count, names in zip(counts, samples, strict=True) if count > 1):
             break
+    like_photos = like_photos if any(like_photos) else [sum(map(is_web, names)) for names in samples]
     counts = counts if any(counts) else like_photos
     # A column of numbers may name a few photos by chance, and so whole names count first.
     best = [at for at, count in enumerate(counts) if count and 2 * count > max(counts)]

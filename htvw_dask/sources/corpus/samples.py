@@ -1,0 +1,132 @@
+"""Read one shard from front to back, as samples."""
+
+import json
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from htvw_dask.runtime.storage.members import picture_in
+from htvw_dask.sources.images.photos import MAX_FILE_BYTES
+from htvw_dask.sources.paths.listing import is_photo
+
+#: What reading a damaged shard raises.
+DAMAGE = tarfile.TarError, EOFError, zlib.error, pa.ArrowException
+MAX_SIDECAR_BYTES = 2**20
+_MASK = re.compile(r"(?i).*\.(mask|seg|segmentation|depth|label)\.\w+")
+_PICTURE_COLUMN = re.compile(r"(?i)(image|img|photo|picture|jpe?g|png|webp)(_?(bytes|data))?|bytes|content")
+
+
+class Sample(NamedTuple):
+    name: str
+    #: What its location ends in; see members.py. A compressed tar has no such place.
+    place: str
+    picture: bytes
+    fields: dict[str, Any]
+
+
+def key_of_member(name: str) -> str:
+    """WebDataset's members belong together if they agree up to the first dot of their base name."""
+    folder, slash, base = name.rpartition("/")
+    return folder + slash + base.partition(".")[0]
+
+
+def _fields(name: str, data: bytes) -> dict[str, Any]:
+    kind, text = name.rpartition(".")[2].lower(), data.decode(errors="surrogateescape").strip()
+    if kind != "json":
+        return {{"txt": "caption", "cls": "label"}[kind]: text}
+    with suppress(ValueError, RecursionError):
+        return fields if isinstance(fields := json.loads(text), dict) else {"json": fields}
+    return {"json": text}
+
+
+def tar_samples(stream: IO[bytes], *, is_compressed: bool) -> Iterator[Sample]:
+    with tarfile.open(fileobj=stream, mode="r|*", bufsize=2**16) as archive:
+
+        def read(entry: tarfile.TarInfo) -> bytes:
+            return content.read() if (content := archive.extractfile(entry)) else b""
+
+        shown = (
+            each for each in archive if each.isreg() and not each.name.rpartition("/")[2].startswith(".")
+        )
+        for _, entries in groupby(shown, lambda entry: key_of_member(entry.name)):
+            pictures, fields = [], dict[str, Any]()
+            for entry in entries:
+                if is_photo(name := entry.name.removeprefix("./")) and not _MASK.fullmatch(name):
+                    place = "" if is_compressed else f"#bytes={entry.offset_data},{entry.size}"
+                    pictures.append((name, place, read(entry) if entry.size <= MAX_FILE_BYTES else b""))
+                elif name.lower().endswith((".cls", ".txt", ".json")) and entry.size <= MAX_SIDECAR_BYTES:
+                    fields = (
+                        _fields(name, read(entry)) | fields
+                        if name.endswith("json")
+                        else fields | _fields(name, read(entry))
+                    )
+            yield from (Sample(*picture, fields) for picture in pictures)
+        # tarfile takes a damaged header for the end.
+        if not archive.fileobj or archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("its end is missing")
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return any(field.name == "bytes" for field in kind)
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def picture_column(schema: pa.Schema, named: str | None) -> str | None:
+    """A file with a column `path` is a table of photos that lie elsewhere."""
+    holding = [field for field in schema if _holds_bytes(field.type)]
+    if named or "path" in schema.names:
+        return named if named in (field.name for field in holding) else None
+    likely = [field for field in holding if _PICTURE_COLUMN.fullmatch(field.name)]
+    return next((field.name for field in likely or holding if likely or pa.types.is_struct(field.type)), None)
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """Give the names of Hugging Face's columns of classes, and of lists of those."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        inner = {
+            name: each[0] if isinstance(each, list) else each.get("feature", each)
+            for name, each in features.items()
+        }
+        return {name: each["names"] for name, each in inner.items() if isinstance(each.get("names"), list)}
+    return {}
+
+
+def named_class(value: Any, names: list[str]) -> Any:
+    """Replace classes' numbers by their names. −1 is no class."""
+    if isinstance(value, list):
+        return [named_class(each, names) for each in value]
+    if str(value) == "-1":
+        return None
+    return names[int(value)] if str(value).isdecimal() and int(value) < len(names) else value
+
+
+def parquet_samples(stream: IO[bytes], named: str | None) -> Iterator[Sample]:
+    schema, seen = (file := pq.ParquetFile(stream)).schema_arrow, set[str]()
+    if (column := picture_column(schema, named)) is None:
+        raise pa.ArrowInvalid("no column holds pictures")
+    columns, classes = (
+        [f.name for f in schema if f.name == column or not _holds_bytes(f.type)],
+        _class_names(schema),
+    )
+    rows = (
+        row
+        for batch in file.iter_batches(64, columns=columns, use_threads=False)
+        for row in batch.to_pylist()
+    )
+    for number, row in enumerate(rows):
+        cell = row.pop(column)
+        name = re.split(r"[/\\]", (cell.get("path") if isinstance(cell, dict) else "") or "")[-1]
+        seen.add(name := name if name and name not in seen else f"{number}{name and '-'}{name}")
+        fields = {
+            key: named_class(value, classes[key]) if key in classes else value for key, value in row.items()
+        }
+        yield Sample(name, f"#row={number},{column}", picture_in(cell), fields)
