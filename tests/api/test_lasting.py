@@ -113,7 +113,7 @@ def test_deleted_photos_go_on_teaching_and_get_no_result(review, overrides):
     assert Image.open(io.BytesIO(page.get(f"/s/photo/{tiles[0]['digest']}/small").data)).size
     sync(page, {"id": "1", "do": "answer", "photos": tiles, "values": [["mine", None]]})
     clean("mine")
-    assert len(os.listdir("mine/taught")) == 2
+    assert len(os.listdir("mine/taught")) == 2 + 16  # the other answers, and the folders' examples
 
 
 def test_a_concept_comes_back_whole_and_a_name_that_is_used_again_is_new(review):

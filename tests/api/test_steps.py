@@ -46,8 +46,8 @@ def test_learning_from_an_index_needs_no_dask_and_no_photos(table, finished, tmp
 
 def test_an_index_needs_no_labels_and_a_run_reuses_it(table, tmp_path):
     for number, photo in enumerate(sorted(table.parent.glob("photos/*.jpg"))[:20]):
-        small.plant(tmp_path / "album" / ("1999", "2004")[number % 2] / photo.name, photo.read_bytes())
-    small.plant(tmp_path / "album" / "1999" / "broken.jpg")
+        small.plant(tmp_path / "album" / ("home", "trip")[number % 2] / photo.name, photo.read_bytes())
+    small.plant(tmp_path / "album" / "home" / "broken.jpg")
     result = index(tmp_path / "album", tmp_path / "run")
     assert (result.concepts, result.n_scored, result.n_skipped) == ([], 20, 1)
     assert any("broken.jpg" in notice for notice in result.notices)

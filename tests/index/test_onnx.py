@@ -77,7 +77,9 @@ def test_the_default_runs_every_stage_says_how_and_keeps_only_what_clean_frees(m
     described = json.loads((tmp_path / "run.json").read_text())
     assert set(described["stages"]) == set(STAGES)
     assert described["settings"]["features"]["patches"]["topology"]["order"] > 1
-    assert described["computed"] == {name: ["cpu, int8, ONNX Runtime"] for name in ("photo", "patches")}
+    assert described["computed"] == {
+        name: ["cpu, int8, ONNX Runtime"] for name in ("photo", "patches", "cells")
+    }
     scores, tokens = small.scores(tmp_path), 80 * described["pretrained"]["n_patches"] * 64
     before = upkeep.survey(str(tmp_path)).sizes.total()
     upkeep.clean(str(tmp_path))

@@ -61,6 +61,6 @@ def test_a_thumbnail_that_lacks_memory_is_left_for_the_next_run(table, tmp_path,
         raise MemoryError
 
     folder, photo = str(tmp_path / "thumbnails-0"), PhotoFile(str(table.parent / "photos/001.jpg"), "1")
-    monkeypatch.setattr(thumbnails, "decode", fail)
+    monkeypatch.setattr(thumbnails, "decode_to_show", fail)
     thumbnails._shrink([photo], folder, 64, Images(), PixelCache())
     assert BatchIndex(folder, np.array([b"1"])).lacking.all()

@@ -1,5 +1,8 @@
 """How the stages would divide ten million photos. No task runs here."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from htvw_dask.index.extract import batch_size
@@ -17,7 +20,7 @@ def job():
 @pytest.mark.parametrize(("n_photos", "most"), [(50_000, 300), (10**6, 500), (10**7, 5000)])
 def test_batches_of_photos_grow_with_the_collection(job, n_photos, most):
     photo_bytes = 6 * 6000
-    size = batch_size(job.cache, job.settings, n_photos, photo_bytes)
+    size = batch_size(job.cache, job.settings, SimpleNamespace(shards=np.zeros(1)), n_photos, photo_bytes)
     assert n_photos / size <= most
     assert size * photo_bytes <= job.cache.block_bytes
 

@@ -99,6 +99,7 @@ def test_yes_answers_are_finds_that_are_right(archive, out):
         "checked": 36,
         "precision_range": [1, 1],
         "guess": False,
+        "measured": False,
         "advice": "",
     }
     assert given(out, "a").sum() == 3

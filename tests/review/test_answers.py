@@ -69,7 +69,7 @@ def test_format_1_reads_as_it_was_written(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [('{"htvw_answers": 1, "chan', "is damaged"), (json.dumps({"htvw_answers": 3}), "needs a newer htvw")],
+    [('{"htvw_answers": 1, "chan', "is damaged"), (json.dumps({"htvw_answers": 4}), "needs a newer htvw")],
 )
 def test_a_file_that_cannot_be_read_stops_a_run_and_is_kept(archive, folder, content, cause):
     small.plant(folder / "answers" / "00000001-0123abcd.json", content.encode())

@@ -146,6 +146,8 @@ def test_the_cameras_notes_are_read_from_every_format(table, tmp_path, suffix):
         "latitude": -33.86,
         "longitude": 151.2,
         "camera": "Canon EOS 5D",
+        "width": 192,
+        "height": 144,
     }
     assert json.loads(exif_of(photo.read_bytes())) == expected
     assert "taken" not in exif_of(with_exif(photo, photo, "0000:00:00 00:00:00").read_bytes())

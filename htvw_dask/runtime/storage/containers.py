@@ -80,11 +80,12 @@ def check_size(location: str, unpacked: int, packed: int) -> None:
         )
 
 
-class _Bounded:
+class Bounded:
     """A tar's unpacked bytes, which refuses to go past the limit. Even a header can claim gigabytes."""
 
-    def __init__(self, stream: IO[bytes], check: Callable[[int], None]) -> None:
-        self._stream, self._check, self.tell = stream, check, stream.tell
+    def __init__(self, stream: Any, location: str, packed: int) -> None:
+        self._stream, self.tell = stream, stream.tell
+        self._check = lambda end: check_size(location, end, packed)
 
     def read(self, size: int) -> bytes:
         if size < 0:
@@ -167,7 +168,7 @@ class Container(fsspec.AbstractFileSystem):
                     f"{self._location}: bzip2 and xz are read up to {MAX_IN_MEMORY >> 20} MB; {_UNPACK}"
                 )
             stream = io.BytesIO(data)
-        bounded: Any = _Bounded(stream, lambda end: check_size(self._location, end, self._size))
+        bounded: Any = Bounded(stream, self._location, self._size)
         archive = tarfile.TarFile(fileobj=bounded)
         self._extract = archive.extractfile
         seen: dict[str, tarfile.TarInfo] = {}

@@ -1,5 +1,7 @@
 """Read one shard from front to back, as samples."""
 
+import gzip
+import io
 import json
 import re
 import tarfile
@@ -12,12 +14,14 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from htvw_dask.errors import InputError
+from htvw_dask.runtime.storage.containers import Bounded
 from htvw_dask.runtime.storage.members import picture_in
 from htvw_dask.sources.images.photos import MAX_FILE_BYTES
 from htvw_dask.sources.paths.listing import is_photo
 
 #: What reading a damaged shard raises.
-DAMAGE = tarfile.TarError, EOFError, zlib.error, pa.ArrowException
+DAMAGE = tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException, InputError
 MAX_SIDECAR_BYTES = 2**20
 _MASK = re.compile(r"(?i).*\.(mask|seg|segmentation|depth|label)\.\w+")
 _PICTURE_COLUMN = re.compile(r"(?i)(image|img|photo|picture|jpe?g|png|webp)(_?(bytes|data))?|bytes|content")
@@ -46,8 +50,18 @@ def _fields(name: str, data: bytes) -> dict[str, Any]:
     return {"json": text}
 
 
-def tar_samples(stream: IO[bytes], *, is_compressed: bool) -> Iterator[Sample]:
-    with tarfile.open(fileobj=stream, mode="r|*", bufsize=2**16) as archive:
+def open_tar(stream: IO[bytes], location: str) -> tarfile.TarFile:
+    size, _ = stream.seek(0, io.SEEK_END), stream.seek(0)
+    unpacked: Any = Bounded(stream if _is_plain(location) else gzip.open(stream), location, size)  # noqa: SIM115
+    return tarfile.TarFile(fileobj=unpacked)
+
+
+def _is_plain(location: str) -> bool:
+    return location.lower().endswith(".tar")
+
+
+def tar_samples(stream: IO[bytes], location: str) -> Iterator[Sample]:
+    with open_tar(stream, location) as archive:
 
         def read(entry: tarfile.TarInfo) -> bytes:
             return content.read() if (content := archive.extractfile(entry)) else b""
@@ -59,14 +73,11 @@ def tar_samples(stream: IO[bytes], *, is_compressed: bool) -> Iterator[Sample]:
             pictures, fields = [], dict[str, Any]()
             for entry in entries:
                 if is_photo(name := entry.name.removeprefix("./")) and not _MASK.fullmatch(name):
-                    place = "" if is_compressed else f"#bytes={entry.offset_data},{entry.size}"
+                    place = f"#bytes={entry.offset_data},{entry.size}" if _is_plain(location) else ""
                     pictures.append((name, place, read(entry) if entry.size <= MAX_FILE_BYTES else b""))
                 elif name.lower().endswith((".cls", ".txt", ".json")) and entry.size <= MAX_SIDECAR_BYTES:
-                    fields = (
-                        _fields(name, read(entry)) | fields
-                        if name.endswith("json")
-                        else fields | _fields(name, read(entry))
-                    )
+                    more = _fields(name, read(entry))
+                    fields = more | fields if name.endswith("json") else fields | more
             yield from (Sample(*picture, fields) for picture in pictures)
         # tarfile takes a damaged header for the end.
         if not archive.fileobj or archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from glob import has_magic
@@ -23,6 +22,7 @@ from htvw_dask.sources.corpus.samples import (
     DAMAGE,
     Sample,
     named_class,
+    open_tar,
     parquet_samples,
     picture_column,
     tar_samples,
@@ -66,13 +66,7 @@ def _as_row(shard: Shard, sample: Sample) -> Row:
         return frozenset().union(*(names_in(v) if isinstance(v, str) else labels_in(v) for v in values))
 
     def cell(value: Any) -> Any:
-        return redact(
-            value
-            if isinstance(value, str)
-            else json.dumps(value, default=str)
-            if isinstance(value, dict | list)
-            else str(value)
-        )
+        return redact(json.dumps(value, default=str) if isinstance(value, dict | list) else str(value))
 
     label_keys = [key for given in shard.settings.labels for key in given.split(",")] or _LABEL_FIELDS
     labels, tags = names(label_keys), (tag for text in names(shard.settings.tags) for tag in text.split())
@@ -95,16 +89,12 @@ def _as_row(shard: Shard, sample: Sample) -> Row:
 
 
 def _list(location: str, shard: Shard) -> Listed:
-    (fs, path), rows, hashes, damage = (
-        files.outer_filesystem(location),
-        dict[str, Row](),
-        dict[str, Hashes](),
-        "",
-    )
+    fs, path = files.outer_filesystem(location)
+    rows, hashes, damage = dict[str, Row](), dict[str, Hashes](), ""
     try:
         with fs.unwrapped.open(path, "rb", block_size=BLOCK_BYTES) as stream:
             if location.lower().endswith(TARS):
-                samples = tar_samples(stream, is_compressed=not location.lower().endswith(".tar"))
+                samples = tar_samples(stream, location)
             else:
                 samples = parquet_samples(stream, shard.settings.path)
             for sample in samples:
@@ -136,7 +126,7 @@ def _is_webdataset(location: str) -> bool:
     with (
         suppress(*DAMAGE),
         fs.open(path, "rb", block_size=2**18) as stream,
-        tarfile.open(fileobj=stream, mode="r|*") as archive,
+        open_tar(stream, location) as archive,
     ):
         names = [entry.name for entry in islice(archive, 12) if entry.isreg()]
         stems = {name.rpartition(".")[0] for name in names if is_photo(name)}
@@ -228,9 +218,8 @@ def read_corpus(
                 COLUMNS.index("folder"), "folder", pa.DictionaryArray.from_arrays(inner.indices, whole)
             )
         )
-        notices += [f"{shard.location} is damaged ({damage}), and gives only {len(table):,} photo(s)"] * bool(
-            damage
-        )
+        if damage:
+            notices.append(f"{shard.location} is damaged ({damage}), and gives only {len(table):,} photo(s)")
     table = pa.concat_tables(parts)
     rows, hashed = PhotoTable.joined([table.select(COLUMNS)]), Hashed.of(table, [""] * len(table))
     form = f"{len(shards):,} {'WebDataset' if names[0].lower().endswith(TARS) else 'Parquet'} shard(s)"

@@ -39,7 +39,7 @@ def test_figures_and_suggestions_are_the_runs(finished):
         found = {path for path, labels, source in annotations if name in labels and source == "predicted"}
         stated = metrics["archive"]["per_concept"][name]["precision_range"]
         assert int(concept.attributes["data-found"]) == len(found)
-        word = grade(len(found), *stated, is_guess=True)
+        word = grade(len(found), *stated, None)
         assert concept.all("grade")[0].text.endswith(word + " (a guess)" * bool(found))
         assert name in report.all("overview")[0].all(word.replace(" ", "-"))[0].text
         assert not found or in_percent(*stated) in concept.all("verdict")[0].text
@@ -95,8 +95,10 @@ def test_a_wrong_label_is_doubted_until_it_is_judged(copied, tmp_path):
 
 def test_only_photos_new_to_the_page_are_decoded(copied, tmp_path, monkeypatch):
     table, run = copied
-    decoded, decode = [], thumbnails.decode
-    monkeypatch.setattr(thumbnails, "decode", lambda data, **how: decoded.append(data) or decode(data, **how))
+    decoded, decode = [], thumbnails.decode_to_show
+    monkeypatch.setattr(
+        thumbnails, "decode_to_show", lambda data, *how: decoded.append(data) or decode(data, *how)
+    )
     pictures = set((run / "store" / "pictures").iterdir())
     moved = shutil.copytree(table.parent, tmp_path / "moved") / table.name
     small.run(moved, run, labels=[judge(tmp_path, [("photos/003.jpg", "lake", 1)])])

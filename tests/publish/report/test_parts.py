@@ -59,8 +59,8 @@ def test_no_skill_comes_from_being_common_or_from_luck():
     ],
 )
 def test_a_grade_claims_no_more_than_its_range(stated, word, percent):
-    assert grade(*stated, is_guess=True) == word.replace("reliable", "mostly right")
-    assert (grade(*stated, is_guess=False), in_percent(*stated[1:])) == (
+    assert grade(*stated, None) == word.replace("reliable", "mostly right")
+    assert (grade(*stated, (0.7, 1)), in_percent(*stated[1:])) == (
         word,
         percent.replace("-", "\N{EN DASH}"),
     )

@@ -53,7 +53,7 @@ def test_a_file_as_windows_saves_it(encoding, tmp_path):
         ("features.words.words=0", "features.words.words: must be greater than or equal to 1, got 0"),
         ("features.words.words=true", "features.words.words: must be a valid integer, got True"),
         ("features.words.pyramid=2by2", "features.words.pyramid: each level must be ROWSxCOLUMNS"),
-        ("features.words.kind=sift", "features.words.kind: must be one of words, gist,"),
+        ("features.words.kind=sift", "features.words.kind: must be one of words, regions, gist,"),
         ("features.t={kind: topics, of: words}", "features.t.of: must name gist"),
         ("features.t={kind: topics}", "features.t.of: Field required"),
         ("learner.inputs=all", "learner.inputs: must be 'features', 'eigenmaps' or 'both', got 'all'"),
