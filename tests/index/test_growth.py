@@ -140,4 +140,5 @@ def test_each_container_is_opened_once_in_each_pass(table, tmp_path, monkeypatch
         == 80
     )
     assert len(opened) == 20
-    assert max(opened.values()) <= 4  # to find the photos, to hash them, to describe them, and for the report
+    # To find the photos, to hash them, to describe them, to copy the examples, and for the report.
+    assert max(opened.values()) <= 5
