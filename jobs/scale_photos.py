@@ -1,19 +1,20 @@
-"""Run the whole job on an archive of small distinct crops, and review it.
+"""Run the whole job on WebDataset shards of small distinct crops, and review it.
 
-    python -m jobs.scale_photos DATA FOLDER 100000 [--kill-at SHARE]
+    python -m jobs.scale_photos DATA FOLDER 100000 [--shards N] [--corpus URL] [--kill-at SHARE]
 
 DATA holds mirflickr/ and scene15/. Six kinds of scene have eight examples each, and all other crops are
-unlabelled. The smaller of two archives is the start of the larger. Whatever is there already is kept, so a
+unlabelled. The shards are written to --corpus, or into FOLDER. Whatever is there already is kept, so a
 stopped measurement resumes, and adds to the figures of its earlier parts.
 """
 
-import subprocess
-import sys
+import io
+import tarfile
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import cv2
+import fsspec
 import numpy as np
 import pandas as pd
 
@@ -21,7 +22,7 @@ from htvw_dask.methods.arrays import Array
 from jobs.review_speed import time_review
 from jobs.scale_meter import measure, new_parser
 
-SIDE, PART = 48, 1000
+SIDE = 48
 CONCEPTS, N_EXAMPLES = ("coast", "forest", "highway", "kitchen", "mountain", "street"), 8
 
 
@@ -43,34 +44,33 @@ def small_photo(path: Path) -> Array:
     )
 
 
-def save_crop(source: Path, file: str, draws: Any) -> None:
+def crop(source: Path, draws: Any) -> bytes:
     """Three numbers from 0 to 1 choose the crop's size and its place."""
     photo, side = small_photo(source), round(40 + 80 * draws[0])
     top, left = (round(share * (room - side)) for share, room in zip(draws[1:], photo.shape, strict=False))
-    cv2.imwrite(file, cv2.resize(photo[top : top + side, left : left + side], (SIDE, SIDE)))
+    pixels = cv2.resize(photo[top : top + side, left : left + side], (SIDE, SIDE))
+    return cv2.imencode(".jpg", pixels)[1].tobytes()
 
 
-def make_archive(sources: pd.DataFrame, folder: Path, n_photos: int) -> Path:
-    """Crop number n is of source n, round and round. An archive links to parts that all archives share."""
-    archive, paths = folder / f"archive-{n_photos}", list(sources.path)
-    (archive / "unlabelled").mkdir(parents=True, exist_ok=True)
-    for part in range(n_photos // PART):
-        if not (made := folder / "parts" / str(part)).exists():
-            (draft := made.with_suffix(".new")).mkdir(parents=True, exist_ok=True)
-            for number, draws in enumerate(
-                np.random.default_rng(part).random((PART, 3)).tolist(), part * PART
+def make_corpus(sources: pd.DataFrame, corpus: str, n_photos: int, n_shards: int) -> None:
+    """Crop number n is of source n, round and round."""
+    (fs, root), paths = fsspec.url_to_fs(corpus), list(sources.path)
+    examples = sources[sources.kind.isin(CONCEPTS)].groupby("kind").head(N_EXAMPLES).kind.to_dict()
+    fs.makedirs(root, exist_ok=True)
+    for shard, numbers in enumerate(np.array_split(np.arange(n_photos), n_shards)):
+        if fs.exists(name := f"{root}/{shard:05}.tar"):
+            continue
+        with tarfile.open(
+            fileobj=(content := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT
+        ) as archive:
+            for number, draws in zip(
+                numbers, np.random.default_rng(shard).random((len(numbers), 3)), strict=True
             ):
-                save_crop(paths[number % len(paths)], f"{draft}/{number}.jpg", draws)
-            draft.rename(made)
-        if not (link := archive / "unlabelled" / made.name).exists():
-            link.symlink_to(made.absolute())
-    for concept in CONCEPTS:
-        if not (archive / concept).exists():
-            (archive / concept).mkdir()
-            for source in sources.index[sources.kind == concept][:N_EXAMPLES]:
-                draws = np.random.default_rng(source).random(3)
-                save_crop(paths[source], f"{archive}/{concept}/{source}.jpg", draws)
-    return archive
+                label = {"cls": examples[number].encode()} if number in examples else {}
+                for suffix, data in ({"jpg": crop(paths[number % len(paths)], draws)} | label).items():
+                    (entry := tarfile.TarInfo(f"{number}.{suffix}")).size = len(data)
+                    archive.addfile(entry, io.BytesIO(data))
+        fs.pipe_file(name, content.getvalue())
 
 
 if __name__ == "__main__":
@@ -78,14 +78,15 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("n_photos", type=int)
+    parser.add_argument("--shards", type=int, default=100)
+    parser.add_argument("--corpus", help="such as s3://archive/crops")
     parser.add_argument("--config", default="large")
     parser.add_argument("--kill-at", type=float, help="kill the job when this share of its photos is encoded")
     arguments = parser.parse_args()
     known, run = read_sources(arguments.data), arguments.folder / f"run-{arguments.n_photos}"
-    job = [str(make_archive(known, arguments.folder, arguments.n_photos)), f"--config={arguments.config}"]
-    job += [f"--set={pair}" for pair in arguments.set]
-    subprocess.run(
-        [sys.executable, "-m", "htvw_dask", "run", *job, f"--out={run}", "--workers=2", "--dry-run"]
-    )
+    corpus = f"{arguments.corpus or arguments.folder}/{arguments.n_photos}"
+    run.parent.mkdir(exist_ok=True)
+    make_corpus(known, corpus, arguments.n_photos, arguments.shards)
+    job = [corpus, f"--config={arguments.config}", *(f"--set={pair}" for pair in arguments.set)]
     measure(job, run, arguments.kill_at)
     time_review(run, CONCEPTS[1], lambda path: known.kind[int(Path(path).stem) % len(known)] == CONCEPTS[1])

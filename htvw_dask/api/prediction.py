@@ -1,7 +1,8 @@
 """`predict`: annotate new photos with a saved model."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -20,14 +21,23 @@ from htvw_dask.publish.exports.tables import earlier_photos, result_tables
 from htvw_dask.publish.result import Result
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.runners import open_runner
+from htvw_dask.runtime.execution.tasks import Runner, Task
 from htvw_dask.runtime.settings.loading import Overrides, load_table_settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.claim import claimed
 from htvw_dask.runtime.storage.outputs import TABLES, OutputFolder
 from htvw_dask.runtime.storage.retry import with_retries
+from htvw_dask.sources.corpus.shards import Listed, Shard, list_shard
 from htvw_dask.sources.losses import EarlierPhotos
 from htvw_dask.sources.reading import read_after_run
 from htvw_dask.sources.rows import Row
+
+
+def _list_shards(
+    runner_for: Callable[[list[str]], AbstractContextManager[Runner]], shards: Sequence[Shard]
+) -> list[Listed]:
+    with runner_for([shard.location for shard in shards]) as runner:
+        return runner.run([Task(list_shard, shard) for shard in shards])
 
 
 def _reasons(results: Sequence[Predicted]) -> list[str]:
@@ -112,10 +122,15 @@ def predict(
         raise InputError(f"--out: writing into {out} would replace the collection; choose another folder")
     folder.check(TABLES)
     earlier = EarlierPhotos() if allow_missing else earlier_photos(folder, source)
+    runner_for = partial(open_runner, scheduler, workers, journal)
     with earlier.expecting(source):
         settings = description.settings
         table = settings.table.model_copy(update={"labels": ()})
-        options = {"labels_from": "none", "tags_from": settings.tags.source}
+        options = {
+            "labels_from": "none",
+            "tags_from": settings.tags.source,
+            "lister": partial(_list_shards, runner_for),
+        }
         found = read_after_run(os.fspath(collection), table, load_table_settings(overrides), **options)
     if reads_photos(settings):
         found.require_photos()
@@ -125,7 +140,7 @@ def predict(
 
     with claimed(out, journal.notice):
         before = EarlierPredictions(out if only_new else None, found.rows)
-        rows, runner_for = before.all_rows(), partial(open_runner, scheduler, workers, journal)
+        rows = before.all_rows()
         while True:
             try:
                 kept = before.keep(description, key := model_key(description, precision), run)

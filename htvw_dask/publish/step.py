@@ -14,11 +14,10 @@ from htvw_dask.learn.step import Trained, learn
 from htvw_dask.learn.stored_heads import read_head
 from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
 from htvw_dask.publish.annotate.found_places import FoundPlaces
+from htvw_dask.publish.annotate.row_tables import RowTables
 from htvw_dask.publish.annotate.save_model import write_model
 from htvw_dask.publish.annotate.scores import Annotated, annotate
-from htvw_dask.publish.exports.labels import LABELS, labels_of, labels_table
 from htvw_dask.publish.exports.regions import REGIONS, regions_table
-from htvw_dask.publish.exports.tables import ORIGINS, origins_table, result_tables
 from htvw_dask.publish.report.composing import compose_report
 from htvw_dask.publish.report.content import Report
 from htvw_dask.publish.report.page import render
@@ -83,18 +82,17 @@ def _replace(
     model: ModelDescription,
     report: Report,
     places: FoundPlaces,
+    tables: RowTables,
     learned: Mapping[str, Any],
 ) -> Result:
     (rows, reasons), concepts, description = run.index.listed(), annotated.concepts, _describe(run, learned)
     skipped = [(rows[row].path, reason) for row, reason in enumerate(reasons) if reason]
 
     def contents() -> dict[str, Iterable[bytes]]:
-        return result_tables(rows, reasons, concepts, annotated.scores, annotated.annotations()) | {
-            LABELS: labels_table(labels_of(annotated.rows, concepts, annotated.scores, annotated.predicted)),
+        return tables.contents() | {
             "doubtful_labels.csv": doubtful_labels_table(annotated),
             "duplicates.csv": duplicates_table(run.settings, run.index, annotated),
             REGIONS: regions_table(places),
-            ORIGINS: origins_table(annotated.rows),
             "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
             "report.html": [render(report, description, skipped)],
             "run.json": [writing.json_bytes(description, indent=1)],
@@ -126,7 +124,7 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
                 files.join(run.folder, "model", model.folder, DETECTORS),
                 annotated.regions.detectors._asdict(),
             )
-        places = FoundPlaces(run, annotated)
+        places, tables = FoundPlaces(run, annotated), RowTables(run, annotated)
         report = compose_report(run, training, annotated, places, trained.features, embedding)
     methods = {
         name: each.method._asdict()
@@ -138,7 +136,7 @@ def publish(run: OpenedRun, trained: Trained, claim: Claim) -> Result:
         "chosen": {**read_head(trained.heads[0]).chosen, "methods": methods},
         "components": embedding.components,
     }
-    return _replace(run, claim, annotated, model, report, places, learned)
+    return _replace(run, claim, annotated, model, report, places, tables, learned)
 
 
 def unchanged_result(run: OpenedRun) -> Result | None:
@@ -176,6 +174,7 @@ def learn_and_publish(run: OpenedRun, claim: Claim) -> Result:
     run.journal.notice("no concept with an example is left, so no photo has a label")
     with run.journal.stage("annotate"):
         annotated, model = Annotated.empty(run), write_model(run, [], {}, {}, {}, [])
+        places, tables = FoundPlaces(run, annotated), RowTables(run, annotated)
     report = Report(run.folder, [], None, None, 0, 0, 0, is_fair_sample=False)
     learned: dict[str, Any] = {"thresholds": {}, "left_out": {}, "chosen": {}, "components": {}}
-    return _replace(run, claim, annotated, model, report, FoundPlaces(run, annotated), learned)
+    return _replace(run, claim, annotated, model, report, places, tables, learned)

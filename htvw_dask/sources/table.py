@@ -120,6 +120,13 @@ class PhotoTable(Sequence[Row]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
+    def detached(self) -> "PhotoTable":
+        """Copy the rows, so that they can be sent without the table that they were cut from."""
+        columns = {name: self.arrow[name].cast(TEXT).take(np.arange(len(self))) for name in COLUMNS}
+        return PhotoTable(
+            pa.table({n: c.dictionary_encode() if n in _REPETITIVE else c for n, c in columns.items()})
+        )
+
     def texts(self, column: str) -> Iterator[str]:
         return texts_in(self.arrow[column])
 

@@ -35,15 +35,17 @@ N_THREADS, URLS_A_ROUND = 32, 1024
 def _news(photo: PhotoFile, pixels: PixelCache) -> tuple[str, ...] | None:
     """Read a changed file once, for its hashes and, unless it held the same photo before, for its pixels."""
     data: bytes | None = None
+    if photo.reason:
+        raise PhotoError(photo.reason)
     if files.is_web(photo.location):
         stamp, data = photos.fetch_if_changed(photo.location, photo.extra)
     elif (stamp := photos.stamp(photo.location)) != photo.extra:
-        if photo.reason or not pixels.pays_for(photos.size_in(stamp)):
+        if not pixels.pays_for(photos.size_in(stamp)):
             return stamp, *photos.hash_photo(photo.location)
         data = photos.read_photo(photo.location)
     if data is None:
         return None
-    if (hashes := photos.hashes_of(data)).key != photo.key and not photo.reason:
+    if (hashes := photos.hashes_of(data)).key != photo.key:
         pixels.keep(hashes.digest, data)
     return stamp, *hashes
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from htvw_dask.errors import InputError
 from htvw_dask.redaction import redact
 from htvw_dask.runtime.cache import Cache
+from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask
 from htvw_dask.runtime.storage import files, store
 from htvw_dask.sources.corpus.shards import Listed, Shard, list_shard
 from htvw_dask.sources.images.photos import stamp_of
@@ -20,19 +21,23 @@ def _stamp(shard: Shard) -> str:
         raise InputError(f"{shard.location}: no such shard") from None
 
 
-def _list(url: str, shard: Shard) -> None:
-    table, damage = list_shard(shard)
+def _list(file: Sequence[PhotoFile], url: str, shard: Shard) -> list[str]:
+    """The shard stands for its photos. If a header in it crashes the decoder, that is left to extract."""
+    table, damage = list_shard(shard, with_exif=not file[0].reason)
     store.write(url, {"rows": as_array(table)}, {"damage": redact(damage)})
+    return []
 
 
 def list_shards(cache: Cache, shards: Sequence[Shard]) -> Iterator[Listed]:
     with ThreadPoolExecutor(16) as pool, cache.journal.stage("catalog"):
-        stamps = pool.map(_stamp, shards)
-        calls = [
-            (cache.url("shards", redact(each.location), stamp, *each[1:]), each)
-            for each, stamp in zip(shards, stamps, strict=True)
+        stamped = zip(shards, pool.map(_stamp, shards), strict=True)
+        urls = [cache.url("shards", redact(each.location), stamp, *each[1:]) for each, stamp in stamped]
+        tasks = [
+            PhotoTask(_list, [PhotoFile(shard.location)], url, shard)
+            for shard, url, meta in zip(shards, urls, store.find_all(urls), strict=True)
+            if meta is None
         ]
         cache.runner.require(photos=[shard.location for shard in shards])
-        metas = cache.ensure(_list, calls)
-    for (url, _), meta in zip(calls, metas, strict=True):
-        yield as_table(store.read(url)["rows"]), meta["damage"]
+        cache.compute(tasks, len(tasks))
+    for url in urls:
+        yield as_table(store.read(url)["rows"]), store.read_meta(url)["damage"]

@@ -65,31 +65,16 @@ class Annotated:
         rows = run.index.rows[numbers]
         return cls(numbers, rows, [], spool, spool, [], np.empty(0), no_labels, no_labels, metrics, [], [])
 
-    def annotations(self) -> Iterator[tuple[str, list[str], str]]:
-        """A row's source is that of its least direct label: predicted, else answered, else given."""
-        names = np.array(self.concepts, object)
-        for path, row, given_to_row in zip(
-            self.rows.paths(), self.rows.labels(), self.predicted, strict=True
-        ):
-            added, labelled = set(names[given_to_row]), _is_labelled(row)
-            source = "predicted" if added or not labelled else "answered" if _is_answered(row) else "given"
-            yield path, sorted(row.positives | added if labelled else added), source
 
-
-def _is_labelled(row: Row) -> bool:
+def is_labelled(row: Row) -> bool:
     return row.split != "test" and row.labelled
-
-
-def _is_answered(row: Row) -> bool:
-    """A row without labels is answered if answers alone have said so."""
-    return any(fold(name) in row.judged for name in row.positives or row.negatives)
 
 
 def _predicted(
     rows: PhotoTable, concepts: Sequence[str], scores: Spool, decisions: Array, *, exclusive: bool
 ) -> Array:
     """Under `exclusive`, a photo judged to show a concept gets no other, and any other its best open one."""
-    labelled = rows.where(_is_labelled)
+    labelled = rows.where(is_labelled)
     judged = np.flatnonzero(labelled & ~rows.where(lambda row: exclusive and row.positives))
     is_open = open_labels(rows[judged], concepts)
     wanted = (

@@ -1,5 +1,6 @@
 """Parquet files: the scores with the labels, and what the export of vectors needs."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from htvw_dask.errors import InputError
-from htvw_dask.publish.exports.labels import read_labels
+from htvw_dask.methods.arrays import Array
+from htvw_dask.publish.exports.labels import Label, read_labels
 from htvw_dask.publish.exports.places import read_rows
 from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
@@ -64,23 +66,28 @@ def detail_columns(run: str, paths: Sequence[str]) -> dict[str, pa.Array]:
     return columns
 
 
-def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
-    """A row for each photo: path, scores, its labels in all and by source, and what is known of it."""
-    paths, concepts, scores = read_scores(run, gaps=True)
-    paths, scores = list(compress(paths, kept := subset.marks(run, paths))), scores[kept]
-    lists = {
-        name: {path: list[str]() for path in paths} for name in ("labels", "given", "answered", "predicted")
-    }
-    for label in read_labels(run):
+def results_table(paths: list[str], concepts: list[str], scores: Array, labels: Iterable[Label]) -> pa.Table:
+    """A row for each photo: path, scores, and its labels in all and by source."""
+    lists = {name: defaultdict[str, list[str]](list) for name in ("labels", "given", "answered", "predicted")}
+    for label in labels:
         for name in ("labels", label.source):
-            lists[name].get(label.path, []).append(label.concept.encode(errors="backslashreplace").decode())
-    columns = {name: pa.array(by_path.values(), pa.list_(pa.string())) for name, by_path in lists.items()}
+            lists[name][label.path].append(label.concept.encode(errors="backslashreplace").decode())
+    columns = {
+        name: pa.array([by_path.get(path, ()) for path in paths], pa.list_(pa.string()))
+        for name, by_path in lists.items()
+    }
     names = [
         f"{name} (score)" if name in ("path", *lists) else name for name in as_text(concepts).to_pylist()
     ]
-    columns = {"path": as_text(paths)} | dict(zip(names, scores.T, strict=True)) | columns
-    columns |= {
-        f"{n} (column)" if n in columns else n: cells for n, cells in detail_columns(run, paths).items()
-    }
-    write_parquet(out, [pa.table(columns)])
+    return pa.table({"path": as_text(paths)} | dict(zip(names, scores.T, strict=True)) | columns)
+
+
+def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
+    """Write the results, with what is known of each photo."""
+    paths, concepts, scores = read_scores(run, gaps=True)
+    paths = list(compress(paths, kept := subset.marks(run, paths)))
+    table = results_table(paths, concepts, scores[kept], read_labels(run))
+    for name, cells in detail_columns(run, paths).items():
+        table = table.append_column(f"{name} (column)" if name in table.column_names else name, cells)
+    write_parquet(out, [table])
     return ExportSummary(len(paths), 0)

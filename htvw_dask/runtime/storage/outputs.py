@@ -36,6 +36,9 @@ RUN_FILES = tuple(_BEGINNINGS)
 #: Format 1 left these names to the user. So where a file of the user's had one first, ours is not written.
 #: One of ours that has changed, as when a spreadsheet saves it again, is kept beside its successor.
 OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", "seen.csv", "regions.csv"
+#: The folder of a large result's Parquet files, whose number changes.
+DATA_SET = "parquet"
+_PART = re.compile(rf"{DATA_SET}/part-\d+\.parquet")
 
 
 class Ledger(BaseModel):
@@ -195,7 +198,9 @@ class OutputFolder:
         except (KeyboardInterrupt, SystemExit):  # too late to go back
             self._rename_drafts()
             raise
-        writing.remove_below(self.location, files.children(self.location), self.is_draft)
+        parts = [f"{DATA_SET}/{name}" for name in files.children(self._at(DATA_SET))]
+        writing.remove_below(self.location, [*files.children(self.location), *parts], self.is_draft)
+        writing.remove_below(self.location, [name for name in parts if name not in checksums], self.wrote)
         return [
             f"{self._at(name)} had changed since htvw wrote it; that version is now {aside}"
             if aside
@@ -205,8 +210,9 @@ class OutputFolder:
 
     def is_draft(self, location: str) -> bool:
         """Say whether a file is the draft of a result, which a stopped job left."""
-        target = writing.DRAFT.sub("", location)
-        return target != location and target in map(self._at, (LEDGER, *RUN_FILES, *OPTIONAL))
+        name = writing.DRAFT.sub("", location).removeprefix(self.location.rstrip("/") + "/")
+        is_ours = name in (LEDGER, *RUN_FILES, *OPTIONAL) or _PART.fullmatch(name)
+        return bool(is_ours and writing.DRAFT.search(location))
 
     def _make_way(self, name: str, new_checksum: str) -> None:
         """Keep a changed file under another name. Windows refuses to rename an open file even to its own."""

@@ -88,7 +88,7 @@ def _as_row(shard: Shard, sample: Sample) -> Row:
     )
 
 
-def _list(location: str, shard: Shard) -> Listed:
+def _list(location: str, shard: Shard, with_exif: bool) -> Listed:
     fs, path = files.outer_filesystem(location)
     rows, hashes, damage = dict[str, Row](), dict[str, Hashes](), ""
     try:
@@ -98,7 +98,8 @@ def _list(location: str, shard: Shard) -> Listed:
             else:
                 samples = parquet_samples(stream, shard.settings.path)
             for sample in samples:
-                rows[sample.name], hashes[sample.name] = _as_row(shard, sample), hashes_of(sample.picture)
+                rows[sample.name] = _as_row(shard, sample)
+                hashes[sample.name] = hashes_of(sample.picture, with_exif=with_exif)
     except DAMAGE as error:
         damage = " ".join(str(error).split())[:200] or "it is cut short"
     table, of_files = PhotoTable.of(rows.values()).arrow, text_table(Hashes._fields, hashes.values())
@@ -107,9 +108,9 @@ def _list(location: str, shard: Shard) -> Listed:
     ), damage
 
 
-def list_shard(shard: Shard) -> Listed:
+def list_shard(shard: Shard, *, with_exif: bool = True) -> Listed:
     try:
-        return with_retries(_list, shard.location, shard)
+        return with_retries(_list, shard.location, shard, with_exif)
     except FileNotFoundError:
         raise InputError(f"{shard.location}: no such shard") from None
 

@@ -170,8 +170,9 @@ def reader_of(locations: Iterable[str]) -> Callable[[str], bytes]:
     return read
 
 
-def hashes_of(data: Data) -> Hashes:
-    return Hashes(digest_of(data), key_of(data), exif_of(data))
+def hashes_of(data: Data, *, with_exif: bool = True) -> Hashes:
+    """Without its EXIF, no decoder sees the file."""
+    return Hashes(digest_of(data), key_of(data), exif_of(data) if with_exif else "")
 
 
 def hash_photo(location: str) -> Hashes:

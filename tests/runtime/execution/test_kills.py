@@ -1,6 +1,8 @@
 """Real worker processes and real signals."""
 
+import re
 import signal
+import tarfile
 
 import psutil
 import pytest
@@ -101,6 +103,15 @@ def test_the_workers_helper_is_killed(faults, table, rerun, finished):
     psutil.Process(faults.wait("catalog", job)).parent().kill()
     finish(job)
     small.assert_same_scores(finished, rerun)
+
+
+def test_a_photo_that_crashes_the_decoder_costs_its_shard_nothing_else(faults, poisoned, tmp_path):
+    with tarfile.open(tmp_path / "0.tar", "w") as shard:
+        for name in ("000", "poison", "002"):
+            shard.add(poisoned.parent / f"photos/{name}.jpg", f"{name}.jpg")
+    settings = "--config", faults.settings, "--workers", 1, "--json"
+    output = finish(faults.htvw("index", tmp_path / "*.tar", "--out", tmp_path / "run", *settings))
+    assert re.search(r'"n_scored": 2,\s+"n_skipped": 1', output)
 
 
 def test_a_photo_that_crashes_the_decoder_is_skipped(faults, poisoned, finished, tmp_path):
