@@ -24,11 +24,11 @@ test-system: install-dev
 test-deep: .venv-deep/.installed
 	.venv-deep/bin/python -m pytest -ra tests/index/test_real_model.py
 
-# Real containers, a kubelet and SLURM, as root. docs/guides/kubernetes.md lists what it needs.
+# Real containers, a kubelet, SLURM and three hosts, as root. docs/guides/kubernetes.md lists what it needs.
 test-deploy: install-dev
 	$(BIN)/python -m tests.deploy.images
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" unshare --net --uts --pid --fork --mount-proc \
-		tini -- $(BIN)/python -m pytest -ra tests/deploy/test_real.py
+		tini -- $(BIN)/python -m pytest -ra tests/deploy/test_real.py tests/deploy/test_hosts.py
 
 # The pages' scripts. This alone needs Node.
 test-page: export PATH := $(CURDIR)/.tools/bin:$(PATH)

@@ -15,7 +15,7 @@ import cv2
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jobs.peers import vlfeat_sift
-from jobs.speed import descriptors, encoders, learners, whole
+from jobs.speed import descriptors, encoders, learners, shards, whole
 from jobs.speed.timing import machine
 
 PARTS = {
@@ -26,6 +26,7 @@ PARTS = {
     "codebook": encoders.codebook,
     "graph": learners.graph,
     "svms": learners.svms,
+    "shards": shards.shards,
     "commands": whole.commands,
 }
 

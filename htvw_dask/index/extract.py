@@ -6,6 +6,7 @@ A batch holds flat uint8 `values`, their `frames`, and int64 `offsets` to where 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,12 +89,11 @@ def photo_batches(
     parts = [part for group in in_source_order for part in batches(group, size)]
 
     def photos(part: Array) -> list[PhotoFile]:
-        return [
-            photo._replace(
-                reason=extracted.reasons.get(photo.digest, ""), extra=[s and s.place(n) for s in stored]
-            )
-            for n, photo in zip(part, catalog.files(part), strict=True)
-        ]
+        locations, digests, keys = catalog.files(part)
+        places = zip(*(map(each.place, part) if each else repeat(None) for each in stored), strict=False)
+        return list(
+            map(PhotoFile, locations, digests, map(extracted.reasons.get, digests, repeat("")), places, keys)
+        )
 
     return map(photos, parts), len(parts)
 

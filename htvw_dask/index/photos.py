@@ -19,6 +19,13 @@ from htvw_dask.sources.text_columns import as_array, as_table
 SIGNATURE = "(signature)"
 
 
+def signatures_in(matrix: Matrix) -> Array:
+    signatures = np.zeros(matrix.n_rows, np.uint64)
+    for at, piece in matrix.pieces(np.arange(matrix.n_rows)):
+        signatures[at] = piece.astype(np.uint8).view(np.uint64).ravel()
+    return signatures
+
+
 def _as_bytes(texts: Array) -> Array:
     return texts[:, None].view(np.uint8)
 
@@ -86,11 +93,8 @@ class Index:
     @cached_property
     def signatures(self) -> Array:
         """Each item's perceptual hash, as uint64; 0 where no file was opened."""
-        signatures = np.zeros(len(self.items), np.uint64)
-        if matrix := self.matrices.get(SIGNATURE):
-            for at, piece in matrix.pieces(np.arange(len(self.items))):
-                signatures[at] = piece.astype(np.uint8).view(np.uint64).ravel()
-        return signatures
+        matrix = self.matrices.get(SIGNATURE)
+        return signatures_in(matrix) if matrix else np.zeros(len(self.items), np.uint64)
 
     def listed(self) -> tuple[PhotoTable, list[str]]:
         """Return the collection's rows, which come before the gone ones, and why each is skipped."""

@@ -12,7 +12,7 @@ from htvw_dask.learn.description import ModelDescription, idle_models, read_desc
 from htvw_dask.learn.regions import DETECTORS
 from htvw_dask.learn.step import Trained, learn
 from htvw_dask.learn.stored_heads import read_head
-from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicates_table
+from htvw_dask.publish.annotate.audit import doubtful_labels_table, duplicate_groups, duplicates_table
 from htvw_dask.publish.annotate.found_places import FoundPlaces
 from htvw_dask.publish.annotate.row_tables import RowTables
 from htvw_dask.publish.annotate.save_model import write_model
@@ -85,13 +85,14 @@ def _replace(
     tables: RowTables,
     learned: Mapping[str, Any],
 ) -> Result:
-    (rows, reasons), concepts, description = run.index.listed(), annotated.concepts, _describe(run, learned)
+    (rows, reasons), concepts, groups = run.index.listed(), annotated.concepts, duplicate_groups(run)
+    description = _describe(run, learned)
     skipped = [(rows[row].path, reason) for row, reason in enumerate(reasons) if reason]
 
     def contents() -> dict[str, Iterable[bytes]]:
         return tables.contents() | {
             "doubtful_labels.csv": doubtful_labels_table(annotated),
-            "duplicates.csv": duplicates_table(run.settings, run.index, annotated),
+            "duplicates.csv": duplicates_table(run, annotated, groups),
             REGIONS: regions_table(places),
             "metrics.json": [writing.json_bytes(annotated.metrics, indent=1)],
             "report.html": [render(report, description, skipped)],

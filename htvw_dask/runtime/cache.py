@@ -59,6 +59,7 @@ FOLDERS = {
         "detectors": 1,  # a group of concepts' detectors
         "scores": 2,
         "places": 1,  # the boxes in a block of finds
+        "duplicates": 1,  # each item's group of near-duplicates
         "search": 1,  # the matrices that `similar` reads
         "thumbnails": 1,  # batches of the report's small photos
         "pictures": 1,  # the report's map and visual words

@@ -199,7 +199,7 @@ class PhotoTable(Sequence[Row]):
         return self._relabelled(chain(distinct, changed.values()), codes)
 
     def redacted(self) -> "PhotoTable":
-        has_urls = any("://" in folder for folder in texts_in(self.arrow["folder"].unique()))
-        if not has_urls or all(location == redact(location) for location in self.locations()):
+        suspects = np.asarray(pc.match_substring_regex(self.location_column(), "(?s)://.*[@?]"))
+        if all(location == redact(location) for location in self[suspects].locations()):
             return self
         return PhotoTable.of(replace(row, location=redact(row.location)) for row in self)

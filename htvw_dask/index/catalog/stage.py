@@ -5,6 +5,7 @@ same picture in the same look, gets that digest too, so new meta data costs no n
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -18,7 +19,6 @@ from htvw_dask.index.photos import Items
 from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.progress import Journal
-from htvw_dask.runtime.execution.tasks import PhotoFile
 from htvw_dask.sources.images.photos import CONTENT_DIGITS, Hashed
 from htvw_dask.sources.rows import from_json
 from htvw_dask.sources.table import PhotoTable
@@ -70,11 +70,10 @@ class Catalog:
         )
         return np.asarray(of_folder[np.asarray(folders.indices)[self.first_rows]])
 
-    def files(self, numbers: Array) -> list[PhotoFile]:
-        """Give a file in which each of these photos can be read."""
+    def files(self, numbers: Array) -> tuple[Iterator[str], list[str], list[str]]:
+        """Give the locations at which these photos can be read, their digests and their keys."""
         digests, keys = (column[numbers].astype(str).tolist() for column in (self.digests, self.keys))
-        columns = zip(self.rows[self.first_rows[numbers]].locations(), digests, keys, strict=True)
-        return [PhotoFile(location, digest, key=key) for location, digest, key in columns]
+        return self.rows[self.first_rows[numbers]].locations(), digests, keys
 
     def in_split(self, *splits: str) -> Array:
         """Mark the photos that have a row in one of these splits."""

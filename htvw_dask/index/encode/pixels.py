@@ -116,7 +116,7 @@ def _encode(
     return []
 
 
-def _over_blocks(parts: Sequence[Sequence[PhotoFile]], encode_block: Callable[..., Any]) -> Any:
+def over_blocks(parts: Sequence[Sequence[PhotoFile]], encode_block: Callable[..., Any]) -> Any:
     """Build a Dask array of photos with a block for each batch, and map the kernels over the blocks."""
     from dask import array
 
@@ -138,6 +138,6 @@ def encode(
         )
         task = PhotoTask(_encode, [], settings.images, catalog.pixels, targets)
         parts, n_parts = photo_batches(catalog, numbers, extracted, _describers(targets), size)
-        cache.compute(map(task.on, parts), n_parts, _over_blocks)
+        cache.compute(map(task.on, parts), n_parts, over_blocks)
     for stored in vectors.stored.values():
         stored.refresh()

@@ -6,12 +6,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from htvw_dask.index.photos import Index
-from htvw_dask.methods.arrays import NEGATIVE, POSITIVE
+from htvw_dask.index.photos import SIGNATURE, signatures_in
+from htvw_dask.index.run import OpenedRun
+from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, Array
 from htvw_dask.methods.statistics.folds import DUPLICATE_BITS, near_duplicate_groups
 from htvw_dask.publish.annotate.scores import Annotated
 from htvw_dask.publish.exports.tables import table_of
-from htvw_dask.runtime.settings.schema import Settings
+from htvw_dask.runtime.storage import store
+from htvw_dask.runtime.storage.matrix import Matrix
 from htvw_dask.sources.labels import label_matrix
 
 
@@ -24,9 +26,20 @@ def doubtful_labels_table(annotated: Annotated) -> Iterator[bytes]:
     return table_of(["path", "concept", "given", "score", "chance_wrong", "suggested"], cells)
 
 
-def _duplicates(settings: Settings, index: Index, annotated: Annotated) -> Iterator[list[str]]:
-    items, digests = index.items.of_row[annotated.numbers], index.items.digests
-    near = near_duplicate_groups(index.signatures, DUPLICATE_BITS)
+def _group(url: str, signatures: Matrix) -> None:
+    store.write(url, {"groups": near_duplicate_groups(signatures_in(signatures), DUPLICATE_BITS)})
+
+
+def duplicate_groups(run: OpenedRun) -> Array:
+    """Give each item its group of near-duplicates, which a worker finds."""
+    if not (matrix := run.index.matrices.get(SIGNATURE)):
+        return np.arange(len(run.index.items))
+    run.cache.ensure(_group, [(url := run.cache.url("duplicates", matrix.fingerprint), matrix)])
+    return store.read(url)["groups"]
+
+
+def _duplicates(run: OpenedRun, annotated: Annotated, near: Array) -> Iterator[list[str]]:
+    items, digests = run.index.items.of_row[annotated.numbers], run.index.items.digests
     starts = np.append(True, digests[1:] != digests[:-1])
     photos = np.flatnonzero(starts)[np.cumsum(starts) - 1][items]  # by the first item of each
     n_copies, groups = np.bincount(photos), near[photos]
@@ -37,13 +50,13 @@ def _duplicates(settings: Settings, index: Index, annotated: Annotated) -> Itera
     for group, (_, members) in enumerate(groupby(entries, itemgetter(0)), 1):
         _, numbers, rows = zip(*members, strict=True)
         crosses = len({row.split == "test" for row in rows if row.labelled}) > 1
-        labels = label_matrix(rows, annotated.concepts, settings.labels.missing)
+        labels = label_matrix(rows, annotated.concepts, run.settings.labels.missing)
         differ = ((labels == POSITIVE).any(axis=0) & (labels == NEGATIVE).any(axis=0)).any()
         for number, row in zip(numbers, rows, strict=True):
             kind, given = "exact" if n_copies[photos[number]] > 1 else "near", ";".join(sorted(row.positives))
             yield [str(group), row.path, kind, row.split, given, str(int(crosses)), str(int(differ))]
 
 
-def duplicates_table(settings: Settings, index: Index, annotated: Annotated) -> Iterator[bytes]:
+def duplicates_table(run: OpenedRun, annotated: Annotated, groups: Array) -> Iterator[bytes]:
     header = ["group", "path", "kind", "split", "labels", "crosses_split", "labels_differ"]
-    return table_of(header, _duplicates(settings, index, annotated))
+    return table_of(header, _duplicates(run, annotated, groups))

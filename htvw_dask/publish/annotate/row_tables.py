@@ -4,7 +4,7 @@ import io
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -25,7 +25,9 @@ from htvw_dask.sources.table import PhotoTable
 #: Past so many photos, the results are also a Parquet data set.
 MAX_WITHOUT_DATA_SET = 50_000
 #: A part has at most so many rows, and so many scores.
-ROWS_A_PART, SCORES_A_PART = 2**14, 2**21
+ROWS_A_PART, SCORES_A_PART = 2**13, 2**20
+#: The client holds no more parts than this.
+PARTS_AT_ONCE = 8
 
 
 class Part(NamedTuple):
@@ -34,12 +36,6 @@ class Part(NamedTuple):
     concepts: list[str]
     scores: Array  # of the rows without a reason
     predicted: Array
-
-
-class _PartTask(Task):
-    @property
-    def n_photos(self) -> int:
-        return len(self.arguments[0].rows)
 
 
 def _is_answered(row: Row) -> bool:
@@ -78,7 +74,7 @@ def _tasks(run: OpenedRun, annotated: Annotated, spans: Sequence[range]) -> Iter
         )
         results = annotated.concepts, annotated.scores[scored], annotated.predicted[scored]
         name = f"{DATA_SET}/part-{number:05}.parquet" if len(rows) > MAX_WITHOUT_DATA_SET else ""
-        yield _PartTask(_tables, Part(rows[at].detached(), reasons[at], *results), not number, name)
+        yield Task(_tables, Part(rows[at].detached(), reasons[at], *results), not number, name)
 
 
 class RowTables:
@@ -90,8 +86,9 @@ class RowTables:
         self._places = defaultdict[str, list[tuple[int, int]]](list)
         size = min(ROWS_A_PART, SCORES_A_PART // max(len(annotated.concepts), 1))
         spans = ranges_of(len(run.index.listed()[0]), size)
-        for contents in run.cache.runner.stream(_tasks(run, annotated, spans), len(spans)):
-            for name, content in contents.items():
+        tasks = _tasks(run, annotated, spans)
+        while some := list(islice(tasks, PARTS_AT_ONCE)):
+            for name, content in chain.from_iterable(map(dict.items, run.cache.runner.run(some))):
                 self._places[name].append((self._file.tell(), self._file.write(content)))
 
     def _pieces(self, name: str) -> Iterator[bytes]:

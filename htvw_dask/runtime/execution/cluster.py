@@ -7,6 +7,7 @@ import platform
 import sys
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -44,13 +45,14 @@ from htvw_dask.runtime.execution.tasks import (
     Task,
 )
 from htvw_dask.runtime.storage.files import is_readable, join, tree
+from htvw_dask.runtime.storage.retry import OutageError
 
 #: How often a task may lose its worker, while it runs alone, before it is taken for the cause.
 MAX_CRASHES = 3
 #: How many photos each worker must find before the job starts.
 N_PROBES = 8
-#: The client and the scheduler hold only a wave of tasks with photos. It has at least this many of each.
-WAVE_PHOTOS, WAVE_TASKS_A_WORKER = 50_000, 8
+#: The client and the scheduler hold only two waves of tasks with photos. Each has at least so many.
+WAVE_PHOTOS, WAVE_TASKS_A_WORKER = 10_000, 2
 _LOST = object()
 
 
@@ -144,14 +146,16 @@ class ClusterRunner(Runner):
         if graph and isinstance(first, PhotoTask):
             on_batch = partial(worker_side.perform_on, first.on([]), ticket, self._requirements)
             parts = graph([task.arguments[0] for task in tasks], _by_value(first.name, on_batch))
-            return list(self.client.compute(list(parts.to_delayed())))
+            return list(self.client.compute(list(parts.to_delayed()), fifo_timeout=0))
         perform = _by_value(first.name, partial(worker_side.perform_pickled, self._requirements, suspect))
         pickled = [cloudpickle.dumps((task, f"{ticket}-{number}")) for number, task in enumerate(tasks)]
         return list(self.client.map(perform, pickled, pure=False))
 
-    def _attempt(self, tasks: Sequence[Task], graph: PhotoGraph | None, *, suspect: bool) -> list[Any]:
+    def _attempt(self, tasks: Sequence[Task], *, suspect: bool) -> list[Any]:
+        return self._collect(tasks, self._submit(tasks, None, suspect=suspect), suspect=suspect)
+
+    def _collect(self, tasks: Sequence[Task], futures: list[Future], *, suspect: bool) -> list[Any]:
         """Return each task's result, or _LOST."""
-        futures = self._submit(tasks, graph, suspect=suspect)
         done: SimpleQueue[Future] = SimpleQueue()
         results, sizes = {}, {future.key: task.n_photos for future, task in zip(futures, tasks, strict=True)}
         try:
@@ -163,6 +167,10 @@ class ClusterRunner(Runner):
                     results[future.key] = self._fetch(future)
                     self.journal.advance(sizes[future.key])
                 except (KilledWorker, ProcessDiedError):
+                    results[future.key] = _LOST
+                except OutageError:  # another machine may have been cut off for a while
+                    if suspect or not self._requirements.foreign:
+                        raise
                     results[future.key] = _LOST
                 except LackingError as lack:
                     results[future.key] = lack
@@ -181,14 +189,12 @@ class ClusterRunner(Runner):
             self.journal.notice("a worker has no way to the pretrained model, and gets it from here")
             self._delivered.add(wanted)
             deliver(self.client, lack, self.offered[lack.key])
-        again = iter(
-            self._attempt([tasks[number] for number in lacks], None, suspect=suspect) if lacks else ()
-        )
+        again = iter(self._attempt([tasks[number] for number in lacks], suspect=suspect) if lacks else ())
         return [next(again) if number in lacks else result for number, result in enumerate(results)]
 
     def _alone(self, task: Task) -> Any:
         for _ in range(MAX_CRASHES):
-            (result,) = self._attempt([task], None, suspect=True)
+            (result,) = self._attempt([task], suspect=True)
             if result is not _LOST:
                 return result
         raise HtvwError(
@@ -196,14 +202,13 @@ class ClusterRunner(Runner):
             "memory; give the workers more, or lower resources.block_mb"
         )
 
-    def _run(self, tasks: Sequence[Task], graph: PhotoGraph | None) -> list[Any]:
+    def _redo_lost(self, tasks: Sequence[Task], results: list[Any]) -> list[Any]:
         """Lost tasks run again side by side, and then one at a time, in case memory was short."""
-        results = self._attempt(tasks, graph, suspect=False)
         if lost := [number for number, result in enumerate(results) if result is _LOST]:
             if self._requirements.foreign:
                 self._check_versions()  # a task may crash a worker that joined late with another Python
-            self.journal.notice("a worker died; its work is done again")
-            again = self._attempt([tasks[number] for number in lost], None, suspect=True)
+            self.journal.notice("a worker died or was cut off; its work is done again")
+            again = self._attempt([tasks[number] for number in lost], suspect=True)
             for number, result in zip(lost, again, strict=True):
                 results[number] = self._alone(tasks[number]) if result is _LOST else result
         return results
@@ -219,12 +224,27 @@ class ClusterRunner(Runner):
                     break
         return wave
 
+    def _in_waves(self, tasks: Iterator[Task], graph: PhotoGraph | None) -> Iterator[Any]:
+        """The next wave waits at the scheduler, so that the workers need not wait for the client."""
+        sent: deque[tuple[list[Task], list[Future]]] = deque()
+        try:
+            while True:
+                while len(sent) < 2 and (wave := self._wave(tasks)):
+                    sent.append((wave, self._submit(wave, graph, suspect=False)))
+                if not sent:
+                    return
+                wave, results = sent[0][0], self._collect(*sent.popleft(), suspect=False)
+                if sent and any(result is _LOST for result in results):  # what is redone must run alone
+                    wave, results = wave + sent[0][0], results + self._collect(*sent.popleft(), suspect=False)
+                yield from self._redo_lost(wave, results)
+        finally:
+            for future in (future for _, futures in sent for future in futures):
+                future.release()
+
     def stream(self, tasks: Iterable[Task], n_tasks: int, graph: PhotoGraph | None = None) -> Iterator[Any]:
         self.journal.expect(n_tasks)
-        remaining = iter(tasks)
         try:
-            while wave := self._wave(remaining):
-                yield from self._run(wave, graph)
+            yield from self._in_waves(iter(tasks), graph)
         except HtvwError:
             raise
         except Exception as error:

@@ -31,7 +31,11 @@ _NETWORK_PACKAGES = "botocore", "aiobotocore", "aiohttp", "urllib3"
 
 
 class StorageError(HtvwError, OSError):
-    """The storage is full, or kept failing. It is not tried again."""
+    """A failure that this process does not try again, such as a full disk."""
+
+
+class OutageError(StorageError):
+    """The storage kept failing. Another machine may still reach it."""
 
 
 class RefusedError(PermissionError):
@@ -136,6 +140,6 @@ def with_retries(function: Callable[..., T], *arguments: Any, **options: Any) ->
         return Retrying(wait=_pause, stop=_is_enough, retry=retry_if_exception(_is_transient))(attempt)
     except RetryError as failure:
         last: Any = failure.last_attempt.exception()
-        raise StorageError(
+        raise OutageError(
             f"{where}the storage kept failing for {PATIENCE:g} s: {last.__cause__ or last}"
         ) from None

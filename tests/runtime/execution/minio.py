@@ -9,10 +9,10 @@ from tests.runtime.execution.processes import fetch, free_ports, need, running, 
 
 
 class Minio(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, host="127.0.0.1"):
         super().__init__()
         need("minio")
-        self.folder, self.endpoint = folder, f"http://127.0.0.1:{free_ports(1)[0]}"
+        self.folder, self.endpoint = folder, f"http://{host}:{free_ports(1)[0]}"
         self.keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secrets.token_hex()}
         #: All that a client needs, and what keeps it from looking for keys elsewhere.
         self.env = self.keys | {"AWS_ENDPOINT_URL": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}

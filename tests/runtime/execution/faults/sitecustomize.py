@@ -1,6 +1,7 @@
 """Puts faults into each Python process that has this folder on its path. `Faults` in ../harness.py steers it.
 
-An event is "read PATH", "write PATH", "rename PATH" or "decode". A rule is searched for in "ROLE EVENT".
+An event is "read PATH", "write PATH", "rename PATH", "put URL" or "decode".
+A rule is searched for in "ROLE EVENT".
 """
 
 import ctypes
@@ -59,6 +60,11 @@ def decode(stream, *arguments, **options):
 
 sys.addaudithook(on_event)
 PIL.Image.open = decode
+if "HTVW_WATCH_PUTS" in os.environ:
+    from htvw_dask.runtime.storage import writing
+
+    write = writing.write
+    writing.write = lambda at, *arguments, **options: strike(f"put {at}") or write(at, *arguments, **options)
 if "HTVW_NO_FORK" in os.environ:  # as on Windows and macOS
     SPAWN = multiprocessing.get_context("spawn")
     multiprocessing.get_context = lambda _=None: SPAWN
