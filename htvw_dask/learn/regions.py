@@ -13,7 +13,7 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import NEGATIVE, POSITIVE, UNKNOWN, Array, batches
 from htvw_dask.methods.learning.evidence import IMPLIED
 from htvw_dask.methods.regions.cells import Box, Cells, best_values
-from htvw_dask.methods.regions.detector import Detector, Example, fit_detector, share_of_detector
+from htvw_dask.methods.regions.detector import Detector, Example, fit_detector, same_scene, share_of_detector
 from htvw_dask.runtime.cache import MatrixPlan
 from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.matrix import Matrix
@@ -82,6 +82,8 @@ class RegionFit(NamedTuple):
     #: Its values for the evidence's examples, each held out, and for the others.
     of_examples: Array
     of_others: Array
+    #: For each example, which of the others its fixed camera took.
+    scenes: list[list[int]]
 
     @classmethod
     def of(cls, evidence: RegionEvidence, cells: Callable[[int], Cells]) -> Self:
@@ -90,7 +92,8 @@ class RegionFit(NamedTuple):
         ]
         others = list(map(cells, evidence.others))
         detector, held_out = fit_detector(examples, list(map(cells, evidence.refused)), others)
-        return cls(detector, held_out, best_values(others, detector.weights[:, None])[:, 0])
+        scenes = [same_scene(each.cells, others)[0] for each in examples]
+        return cls(detector, held_out, best_values(others, detector.weights[:, None])[:, 0], scenes)
 
 
 class Fusion(NamedTuple):
@@ -110,7 +113,7 @@ class Fusion(NamedTuple):
             np.c_[held_out[evidence.examples], fit.of_examples],
             np.c_[held_out[evidence.others], fit.of_others],
         )
-        share, leads = share_of_detector(*both, sum(map(bool, evidence.boxes)))
+        share, leads = share_of_detector(*both, fit.scenes, sum(map(bool, evidence.boxes)))
         return cls(share, float(np.median(fit.of_others)), leads)
 
     def added(self, detected: Array) -> Array:
@@ -157,7 +160,12 @@ def _fit(url: str, matrix: Matrix, evidence: Sequence[RegionEvidence]) -> None:
     items = np.unique([item for each in evidence for item in each.items])
     cells = dict(zip(items.tolist(), read_cells(matrix, items), strict=True))
     fits = [RegionFit.of(each, cells.__getitem__) for each in evidence]
-    meta = {"fits": [[fit.detector.extent, fit.of_examples.tolist(), fit.of_others.tolist()] for fit in fits]}
+    meta = {
+        "fits": [
+            [fit.detector.extent, fit.of_examples.tolist(), fit.of_others.tolist(), fit.scenes]
+            for fit in fits
+        ]
+    }
     store.write(url, {"weights": np.array([fit.detector.weights for fit in fits])}, meta)
 
 
@@ -172,9 +180,9 @@ def fit_detectors(run: OpenedRun, matrix: Matrix, evidence: Sequence[RegionEvide
 
     calls = [(name(group), matrix, group) for group in batches(evidence, CONCEPTS_A_TASK)]
     return [
-        RegionFit(Detector(weights, extent), np.array(of_examples), np.array(of_others))
+        RegionFit(Detector(weights, extent), np.array(of_examples), np.array(of_others), scenes)
         for (url, *_), meta in zip(calls, run.cache.ensure(_fit, calls), strict=True)
-        for weights, (extent, of_examples, of_others) in zip(
+        for weights, (extent, of_examples, of_others, scenes) in zip(
             store.read(url)["weights"], meta["fits"], strict=True
         )
     ]

@@ -56,7 +56,7 @@ FOLDERS = {
         "heads": 2,  # all classifiers with their calibration
     },
     "annotate": {
-        "detectors": 1,  # a group of concepts' detectors
+        "detectors": 2,  # a group of concepts' detectors
         "scores": 2,
         "places": 1,  # the boxes in a block of finds
         "duplicates": 1,  # each item's group of near-duplicates

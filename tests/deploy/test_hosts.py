@@ -27,7 +27,10 @@ FOLDERS = {
 
 
 def start_host(faults, number, scheduler, env):
-    """A worker whose only way out is a cable to this machine."""
+    """A worker whose only way out is a cable to this machine.
+
+    Dask ends a worker that loses its scheduler, so it is started again, as Kubernetes or systemd would.
+    """
     name, cable, near, far = f"host{number}", f"cable{number}", f"10.201.{number}.1", f"10.201.{number}.2"
     for command in (
         f"netns add {name}",
@@ -40,10 +43,8 @@ def start_host(faults, number, scheduler, env):
         f"-n {name} route add default via {near}",
     ):
         sh("ip", *command.split())
-    options = f"--host={far}", "--nthreads=1", "--no-dashboard", f"--name={name}"
-    worker = faults.start(
-        "ip", "netns", "exec", name, "dask", "worker", scheduler, *options, HTVW_ROLE="worker", **env
-    )
+    again = f"while true; do dask worker {scheduler} --host={far} --nthreads=1 --no-dashboard; done"
+    worker = faults.start("ip", "netns", "exec", name, "sh", "-c", again, HTVW_ROLE="worker", **env)
     wait_for(lambda: "Registered to" in worker.log.read_text(), name)
 
 

@@ -23,8 +23,8 @@ MAX_STARTING, MAX_CELLS = 10, 640
 #: A concept should fill less of its photos than this share.
 SMALL = 0.1
 HARD_NEGATIVES = 0.3
-#: Photos whose cells have this median cosine, place by place, come from one fixed camera.
-SAME_SCENE = 0.6
+#: Photos whose cells have this median cosine, place by place, come from one fixed camera, if so many do.
+SAME_SCENE, MIN_FRAMES = 0.6, 3
 #: Beside the whole photo's value, the detector's counts this much without and with boxes, if as good.
 TRUST = 0.7, 2.0
 MAX_RATIO = 16
@@ -43,14 +43,20 @@ class Detector(NamedTuple):
     extent: float
 
 
+def same_scene(cells: Cells, others: Sequence[Cells]) -> tuple[list[int], Array]:
+    """Find the other frames of a photo's fixed camera, if it has one, and give their cosines cell by cell."""
+    vectors = cells.vectors / SCALE
+    same_size = {n: other.values for n, other in enumerate(others) if other.values.shape == vectors.shape}
+    cosines = {n: np.einsum("ij,ij->i", vectors, values) for n, values in same_size.items()}
+    frames = [n for n, each in cosines.items() if (each > SAME_SCENE).mean() > 0.5]
+    frames = frames if len(frames) >= MIN_FRAMES else []
+    return frames, np.array([cosines[n] for n in frames])
+
+
 def _changed(cells: Cells, others: Sequence[Cells]) -> Array:
     """Mark the cells that differ from what their fixed camera usually shows. Without one, that is all."""
-    vectors = cells.vectors / SCALE
-    same_size = [other.values for other in others if other.values.shape == vectors.shape]
-    cosines = np.reshape([np.einsum("ij,ij->i", vectors, values) for values in same_size], (-1, len(vectors)))
-    if len(cosines := cosines[(cosines > SAME_SCENE).mean(axis=1) > 0.5]) < 3:
-        return np.ones(len(vectors), bool)
-    change = 1 - np.median(cosines, axis=0)
+    frames, cosines = same_scene(cells, others)
+    change = 1 - np.median(cosines, axis=0) if frames else np.ones(len(cells.values))
     return np.asarray(change >= change.max() / 2)
 
 
@@ -107,16 +113,23 @@ def fit_detector(
     return Detector(unit_rows(total).astype(np.float32), float(np.median(sides or [0]))), np.array(held_out)
 
 
-def share_of_detector(of_examples: Array, of_others: Array, n_boxed: int) -> tuple[float, bool]:
+def share_of_detector(
+    of_examples: Array, of_others: Array, scenes: Sequence[Sequence[int]], n_boxed: int
+) -> tuple[float, bool]:
     """Say what the detector's value is multiplied by, to be added to the whole photo's, and if it then leads.
 
     Both arrays have the columns: the whole photo's held-out value, and the detector's. Each counts by the
-    square of how far it lifts the examples above the other photos, in their standard deviations.
+    square of how far it lifts the examples above the other photos, in their standard deviations. An example
+    from a fixed camera is compared with its `scenes`, the other frames, so that knowing a site earns nothing.
     """
     if len(of_examples) < (2 if n_boxed else 3) or len(of_others) < 10:
         return 0.0, False
     deviation = of_others.std(axis=0) + 1e-9
-    of_photo, of_detector = np.maximum((of_examples.mean(axis=0) - of_others.mean(axis=0)) / deviation, 1e-3)
+    usual = [
+        np.median(of_others[frames], axis=0) if frames else of_others.mean(axis=0)
+        for frames in map(list, scenes)
+    ]
+    of_photo, of_detector = np.maximum((of_examples - usual).mean(axis=0) / deviation, 1e-3)
     ratio = min(np.interp(n_boxed, [0, 3], TRUST) * (of_detector / of_photo) ** 2, MAX_RATIO)
     background, spread = estimate_background(of_others[:, 1])
     is_clear = of_examples[:, 1].mean() >= background + MIN_HEIGHT * spread
