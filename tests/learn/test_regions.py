@@ -8,16 +8,19 @@ import pandas as pd
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from selenium.webdriver import ActionChains, Keys
 
 import htvw_dask
 from htvw_dask.index.backbones.tokens import tile_counts
 from htvw_dask.methods.regions.cells import Cells, best_values
+from htvw_dask.methods.regions.detector import share_of_detector
 from htvw_dask.methods.regions.inverted import InvertedIndex
 from htvw_dask.review import regions
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import Pictures
 from htvw_dask.sources.images.decoding import decode, upright_size
 from tests import small
+from tests.review.browsing import Page, reviewing, start_browser
 
 N_PHOTOS, SIDE = 60, 32
 CELLS = {"kind": "regions", "encoder": "hard", "words": 16, "pca": 16}
@@ -162,3 +165,36 @@ def test_places_are_in_the_upright_photo(data):
     for photo in photos:
         (width, height), pixels = upright_size(photo.read_bytes()), decode(photo.read_bytes(), size=128)
         assert width / height == pytest.approx(pixels.shape[1] / pixels.shape[0], rel=0.05), photo
+
+
+def test_knowing_a_fixed_cameras_site_earns_the_whole_photo_nothing():
+    rng = np.random.default_rng(0)
+    of_others = np.c_[np.arange(100) < 25, np.zeros(100)] + rng.normal(0, 0.02, (100, 2))
+    of_others[::5, 1] += 0.5
+    of_examples = np.tile([1, 0.5], (8, 1))
+    (anywhere, _), (fixed, leads) = (
+        share_of_detector(of_examples, of_others, [frames] * 8, 0) for frames in ([], range(25))
+    )
+    assert anywhere * 0.5 < 1.5  # the thing counts little more than the site
+    assert fixed * 0.5 > 10
+    assert leads
+
+
+@pytest.mark.system
+def test_a_drag_in_the_browser_is_the_answers_box(survey, tmp_path):
+    out = shutil.copytree(survey[0] / "run", tmp_path / "run")
+    with start_browser("chromium") as browser, reviewing(out) as (_, address):
+        page = Page(browser)
+        browser.set_window_size(1360, 900)
+        browser.get(address)
+        path = page.paths(".questions .tile")[0]
+        page.press(Keys.SPACE)
+        page.until(lambda: page.one(".stage img").get_property("naturalWidth"))
+        width, height = map((frame := page.one(".stage .frame")).size.get, ("width", "height"))
+        ActionChains(browser).drag_and_drop_by_offset(frame, width // 4, height // 4).perform()
+        page.shows(".lightbox .hint", "now means this place")
+        page.press("y")
+        answers = page.until(lambda: htvw_dask.open_run(out).answers.photos())
+    (answer,) = answers.values()
+    assert (answer.path, answer.value) == (path, True)
+    assert np.ravel(answer.boxes) == pytest.approx([0.5, 0.5, 0.25, 0.25], abs=0.02)

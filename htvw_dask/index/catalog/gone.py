@@ -32,9 +32,14 @@ from htvw_dask.sources.images.photos import digest_of, is_photo_of, reader_of
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.table import PhotoTable
 
-#: The square root of a copy's area, in pixels.
-COPY_SIZE = 448
+#: The square root of a copy's area, in pixels. A file of up to so many bytes is copied as it is.
+COPY_SIZE, MAX_WHOLE_BYTES = 448, 2**17
 Taught = Mapping[str, Answer | Example]
+
+
+def _as_jpeg(pixels: Array) -> bytes:
+    Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return stream.getvalue()
 
 
 def make_copies(
@@ -54,13 +59,12 @@ def make_copies(
             if photo.reason or files.exists(target):
                 continue
             if kept := cached and cached.read(photo.digest, largest):
-                pixels = kept[largest[0]]
-            elif is_photo_of(data := read(photo.location), photo.digest, photo.key):
-                pixels = decode_to_show(data, settings.images, size)
-            else:
+                data = _as_jpeg(kept[largest[0]])
+            elif not is_photo_of(data := read(photo.location), photo.digest, photo.key):
                 continue
-            Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=92)
-            writing.write(target, stream.getvalue(), durable=not cached)
+            elif len(data) > MAX_WHOLE_BYTES:
+                data = _as_jpeg(decode_to_show(data, settings.images, size))
+            writing.write(target, data, durable=not cached)
     return []
 
 
