@@ -62,6 +62,7 @@ def script(home, tmp_path, monkeypatch, capsys):
         ("archives.tables {home} {home}/small.yaml --out {out}", r"mean +[01]\.\d"),
         ("archives {home}/run-labelled --archives 3 --answers 5", r"all +[01]\.\d"),
         ("archives {home}/run-labelled --archives 2 --synthetic 2 --apart", r"synthetic +"),
+        ("taking_over {home}/one.csv {home}/small.yaml", r"from +[01]\.\d"),
         ("scale_vectors {out} --vectors 1000 --dims 16", r"workers restarted 0"),
         ("scale_tables --rows 1000", r"\| ids \| 1,000 \|"),
         ("update_cost {out} --vectors 3000 --dims 16", r"1% more: \d"),
@@ -74,7 +75,7 @@ def test_a_script_prints_its_figure(script, line, figure):
 
 def test_a_review_of_crops_is_timed(script, data, monkeypatch):
     monkeypatch.setattr(review_speed, "LOOKING_SECONDS", 0)
-    printed = script("scale_photos {data} {out} 1000 --config {home}/small.yaml", data=data)
+    printed = script("scale_photos {data} {out} 1000 --shards 4 --config {home}/small.yaml", data=data)
     assert "workers restarted 0" in printed
     assert re.search(r"next questions: median \d", printed)
 
@@ -93,7 +94,7 @@ def test_every_stage_is_timed_beside_its_peers(script, monkeypatch):
     monkeypatch.setattr(encoders, "N_PHOTOS", 1)
     monkeypatch.setattr(encoders, "N_SAMPLED", 1200)
     printed = script("benchmark {home}/classes.csv {home}/labelled.csv")
-    assert len(re.findall(r"\| \d+\.\d\d× \|", printed)) == 14
+    assert len(re.findall(r"\| \d+\.\d\d× \|", printed)) == 18
 
 
 @needs_vlfeat
