@@ -17,7 +17,7 @@ from htvw_dask.learn.train.heads import head_features
 from htvw_dask.learn.train.labels import Training, build_training
 from htvw_dask.learn.train.rows import TrainingRows
 from htvw_dask.learn.train.sample import SampleOfRun
-from htvw_dask.methods.arrays import Array
+from htvw_dask.methods.arrays import Array, distinct
 from htvw_dask.runtime.settings.schema import Settings
 from htvw_dask.runtime.storage.matrix import Views
 
@@ -71,7 +71,7 @@ def learner_inputs(
     run: OpenedRun, views: Views, items: Array
 ) -> tuple[Views, dict[str, StoredGraph], Embedding, Views]:
     """Give the features that some items have, their graphs and eigenmaps, and what the heads read."""
-    features = _learnable(run.settings, views, np.unique(items))
+    features = _learnable(run.settings, views, distinct(items))
     graphs, embedding = graph_and_embed(
         run.cache, run.settings, features, shown=not features.keys() <= run.index.matrices.keys()
     )

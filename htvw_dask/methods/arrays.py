@@ -29,6 +29,11 @@ def unit_rows(rows: Array) -> Array:
     return rows / np.where(norms > 0, norms, 1)
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique` by sorting. Without counts it hashes, which takes 40 times as long for a million values."""
+    return np.asarray(np.unique(values, return_counts=True)[0])
+
+
 def places_in(rising: Array, wanted: Array) -> Array:
     """Find each wanted value's first place in a sorted array, or −1."""
     if not len(rising):

@@ -57,7 +57,10 @@ class QuickRegions:
         In an estimate, a photo that the likeliest words do not reach has −inf.
         """
         (index, items), values = self._held, np.full(self._matrix.n_rows, -np.inf, np.float32)
-        words, rest = index.nearest_words(weights), np.setdiff1d(np.arange(len(values)), items)
+        words, rest = (
+            index.nearest_words(weights),
+            np.setdiff1d(np.arange(len(values)), items, assume_unique=True),
+        )
         values[items] = index.best_values(weights, words, N_PROBED)
         if len(index) > N_PROBED or rest.size:
             yield values.copy(), True

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from htvw_dask.errors import InputError
-from htvw_dask.methods.arrays import Array, Rows, batches, ranges_of
+from htvw_dask.methods.arrays import Array, Rows, batches, distinct, ranges_of
 from htvw_dask.redaction import redact_all
 from htvw_dask.runtime import upgrade
 from htvw_dask.runtime.execution.progress import Journal
@@ -195,7 +195,8 @@ class Cache:
         """Name a fit on the rows with these ids, or give the last such fit if few have come or gone since."""
         if last := store.find(basis := self.url("basis", kind, *inputs)):
             before = store.read(basis)["ids"]
-            is_near = len(np.setxor1d(before, ids)) <= MAX_DRIFT * len(before)
+            n_changed = len(np.setxor1d(distinct(before), distinct(ids), assume_unique=True))
+            is_near = n_changed <= MAX_DRIFT * len(before)
             if is_near and store.find(url := files.join(self.root, last["name"])) is not None:
                 self.used.add(last["name"])
                 return url
@@ -237,8 +238,8 @@ class Cache:
         """Compute the rows that are not stored yet, each distinct one once."""
         tasks, found = {}, []
         for plan in plans:
-            distinct, firsts, numbers = np.unique(plan.ids, return_index=True, return_inverse=True)
-            stored = BatchIndex(plan.folder, distinct)
+            each_once, firsts, numbers = np.unique(plan.ids, return_index=True, return_inverse=True)
+            stored = BatchIndex(plan.folder, each_once)
             found.append((stored, numbers, plan.ids))
             lacking = plan.order[np.isin(plan.order, firsts[stored.lacking])]
             for rows in map(np.sort, batches(lacking, self.block_rows(len(plan.ids), plan.row_bytes, 2))):

@@ -40,7 +40,9 @@ def folded_rows(run: OpenedRun, training: Training) -> TrainingRows:
             f"a concept from words needs {MIN_EXAMPLES} examples here, as this run is cross-validated: "
             "it has more labelled photos than learner.max_rows, or the settings of a paper's learner"
         )
-    unlabelled = index.items.in_sampling_order(np.setdiff1d(index.usable_items(), known.items))
+    unlabelled = index.items.in_sampling_order(
+        np.setdiff1d(index.usable_items(), known.items, assume_unique=True)
+    )
     labels = with_stand_ins(known.labels, len(unlabelled), are_classes=settings.labels.exclusive)
     if n_added := len(labels) - len(known.items):
         run.journal.notice(f"{n_added} unlabelled photos stand in as negatives")
