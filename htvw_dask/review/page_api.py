@@ -70,7 +70,11 @@ class PageApi:
         """Say, by path and handle, which labels some rows have. Only the `concept` can be `denied`."""
         review, marks = self._review, dict[int, dict[str, str]]({row: {} for row in rows})
         for name in review.concepts:
-            for row in np.intersect1d(rows, review.predicted_rows(name)).tolist():
+            for row in (
+                np.intersect1d(list(marks), review.predicted_rows(name), assume_unique=True)
+                .astype(int)
+                .tolist()
+            ):
                 marks[row][name] = "found"
         shown = list(review.gallery.rows[rows])
         for (number, of_row), row in zip(marks.items(), shown, strict=True):

@@ -119,12 +119,11 @@ class Matrix:
     def pieces(self, rows: Array) -> Iterator[tuple[Array, Rows]]:
         """The wanted rows, a stored block at a time, each piece with its positions in `rows`."""
         for at, url, wanted in self.blocks(rows):
-            block = (
-                sparse_rows(store.read(url), self.n_dims)
-                if self.is_sparse
-                else store.read(url, ["rows"])["rows"]
-            )
-            yield at, from_half(block[wanted]) if block.dtype == np.float16 else block[wanted]
+            if self.is_sparse:
+                piece = sparse_rows(store.read(url), self.n_dims)[wanted]
+            else:
+                piece = store.read_rows(url, "rows", wanted)
+            yield at, from_half(piece) if piece.dtype == np.float16 else piece
 
     def take_half(self, rows: Array, n_dims: int | None = None) -> Array:
         """The wanted rows of a dense matrix as float16, with at most `n_dims` columns."""

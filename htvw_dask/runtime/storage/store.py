@@ -9,6 +9,7 @@ import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -26,7 +27,8 @@ from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.retry import is_storage_error, with_retries
 
 RECORD = "record.json"
-CHUNK_BYTES = 64 * 2**20
+CHUNK_BYTES = 8 * 2**20
+FEW_ROWS = 4
 
 Meta = dict[str, Any]
 
@@ -79,10 +81,12 @@ def _write_array(url: str, array: Array) -> None:
     )
 
 
+def _open_array(url: str) -> Any:
+    return zarr.open_array(_zarr_store(url, read_only=True), mode="r", zarr_format=3)
+
+
 def _read_array(url: str) -> Array:
-    return np.asarray(
-        zarr.open_array(_zarr_store(url, read_only=True), mode="r", zarr_format=3)[...], order="C"
-    )
+    return np.asarray(_open_array(url)[...], order="C")
 
 
 def _form(array: Array) -> list[Any]:
@@ -125,6 +129,15 @@ def find(url: str) -> Meta | None:
 def find_all(urls: Sequence[str]) -> list[Meta | None]:
     with ThreadPoolExecutor(16 if urls and files.is_url(urls[0]) else 1) as pool:
         return list(pool.map(find, urls))
+
+
+def read_rows(url: str, name: str, rows: Array) -> Array:
+    """For a few rows, only their chunks are read. Whatever goes wrong with that is left to `read`."""
+    if len(rows) <= FEW_ROWS:
+        with suppress(Exception):
+            if _record(url)["arrays"][name] == _form(stored := _open_array(files.join(url, name))):
+                return np.asarray(stored.oindex[rows], order="C")
+    return np.asarray(read(url, [name])[name][rows])
 
 
 def read(url: str, names: Iterable[str] | None = None) -> dict[str, Array]:

@@ -196,3 +196,15 @@ def test_a_passing_failure_does_not_hide_a_file(test, name, tmp_path, monkeypatc
     monkeypatch.setattr(os, "stat", failing_once)
     assert test(str(tmp_path / name))
     assert not failures
+
+
+def test_a_few_rows_need_only_their_chunks_and_damage_there_is_still_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "CHUNK_BYTES", 160)
+    store.write(
+        url := str(tmp_path / "vectors/0123456789abcdef0123"),
+        {"rows": (rows := np.arange(80).reshape(20, 4))},
+    )
+    (tmp_path / "vectors/0123456789abcdef0123/rows/c/1/0").unlink()
+    assert store.read_rows(url, "rows", wanted := np.array([19, 0, 0])).tolist() == rows[wanted].tolist()
+    with pytest.raises(DamagedError):
+        store.read_rows(url, "rows", np.array([7]))
