@@ -31,7 +31,7 @@ def start_host(faults, number, scheduler, env):
 
     Dask ends a worker that loses its scheduler, so it is started again, as Kubernetes or systemd would.
     """
-    name, cable, near, far = f"host{number}", f"cable{number}", f"10.201.{number}.1", f"10.201.{number}.2"
+    name, cable, near, far = f"host{number}", f"cable{number}", f"10.202.{number}.1", f"10.202.{number}.2"
     for command in (
         f"netns add {name}",
         f"link add name {cable} type veth peer name eth0 netns {name}",
