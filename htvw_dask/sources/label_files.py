@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from htvw_dask.errors import InputError
 from htvw_dask.runtime.settings.schema import TableSettings
 from htvw_dask.runtime.storage import files
 from htvw_dask.sources.labels import concepts_of
-from htvw_dask.sources.paths.listing import is_photo, stem_of
+from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.paths.omissions import omission
+from htvw_dask.sources.paths.sidecars import photo_stem
 from htvw_dask.sources.paths.splits import as_split, is_container, split_name
 from htvw_dask.sources.readers import folders, read_source
 from htvw_dask.sources.readers.source import Source
@@ -24,11 +26,19 @@ MAX_FILES = 50
 _SUFFIXES = (".csv", ".tsv", ".json", ".xml", *JSON_LINES, *WORKBOOKS, *PARQUET)
 _OF_TOOLS = "a COCO", "a CVAT", "a Label Studio", "a Roboflow"
 _SIDECARS = ".txt", ".json", ".xml", ".cls", ".mat", ".csv"
+_NAMED_SO = re.compile(
+    r"(?i)(?<!un)(?<!to_)(label|annotation|truth).*\.(?!xmp$|aae$|md$|py$|html$|ipynb$)\w+$"
+)
+_OF_TAKEOUT = re.compile(r"(?i)\.\w{3,4}\.json$")
 _LIST = re.compile(r"[^/]*(label|annot|truth|train|val|test)[^/]*\.txt")
 #: Our own results, and the files that come with an export and hold no labels, or the same ones again.
 _NO_LABELS = re.compile(
     r"(scores|photos|origins)\.csv|(run|metrics|model|notes|metadata|\d+_stats)\.json|regions\.csv|~\$.*|.*submission.*|(captions|person_keypoints)_.*"
 )
+
+
+def _results_in(folder: Source) -> set[str]:
+    return {posixpath.dirname(name) for name in folder.names or () if name.endswith("scores.csv")}
 
 
 def _label_files(folder: Source, photos: Collection) -> list[str]:
@@ -39,7 +49,7 @@ def _label_files(folder: Source, photos: Collection) -> list[str]:
         if name.count("/") <= 3 and (name.lower().endswith(_SUFFIXES) or _LIST.fullmatch(name.lower()))
     ]
     names = [name for name in names if not _NO_LABELS.fullmatch(posixpath.basename(name).lower())]
-    results = {posixpath.dirname(name) for name in folder.names or () if name.endswith("scores.csv")}
+    results = _results_in(folder)
     if not (
         names := [
             name for name in names if posixpath.dirname(name) not in results or "annotations" not in name
@@ -53,21 +63,38 @@ def _label_files(folder: Source, photos: Collection) -> list[str]:
     ]
 
 
-def _sidecars(folder: Source) -> list[str]:
-    """List the files that have a photo's name, and may hold its labels in a form that no reader knows."""
-    names = folder.names or ()
-    candidates = [name for name in names if name.lower().endswith(_SIDECARS)]
-    stems = {stem_of(name) for name in names if is_photo(name)} if candidates else ()
-    return [name for name in candidates if stem_of(name) in stems]
+def _never_read(folder: Source, tables: Sequence[str]) -> list[str]:
+    """List the other files that may hold labels: those with a photo's name, or with such a word in theirs."""
+    names = [name for name in folder.names or () if not is_photo(name) and name not in tables]
+    stems = {photo_stem(name) for name in folder.names or () if is_photo(name)} if names else ()
+    results = _results_in(folder)
+    return [
+        name
+        for name in names
+        if (name.lower().endswith(_SIDECARS) and photo_stem(name) in stems and not _OF_TAKEOUT.search(name))
+        or (_NAMED_SO.search(posixpath.basename(name)) and posixpath.dirname(name) not in results)
+    ]
+
+
+def _folders_beside(folder: Source) -> list[str]:
+    """List the folders such as labels/ beside a collection that is only an export's images/."""
+    parent, _, name = folder.location.rpartition("/")
+    if files.is_url(parent) or not is_container(name):
+        return []
+    beside = (files.join(parent, other) for other in ("labels", "annotations", "Annotations"))
+    return list(filter(files.is_folder, beside))
 
 
 def with_label_files(folder: Source, photos: Collection) -> Collection:
     """A tool's export stands over class folders, and those over a table. What is not read is named."""
-    if sidecars := _sidecars(folder):
-        unread = omission(sidecars, "file(s) with a photo's name may hold labels, in a form that is not read")
-        photos.notices.append(f"{folder.location}: {unread}")
-        photos.why_no_labels = photos.why_no_labels or photos.notices[-1]
-    if not (names := _label_files(folder, photos)):
+    unread, names = [], _label_files(folder, photos)
+    if others := _never_read(folder, names):
+        unread.append(omission(others, "file(s) may hold labels, in a form or a place that is not read"))
+    if beside := _folders_beside(folder):
+        unread.append(f"{beside[0]} is outside it, and is not read; name the folder above both")
+    photos.notices += [f"{folder.location}: {text}" for text in unread]
+    photos.why_no_labels = photos.why_no_labels or (photos.notices[-1] if unread else "")
+    if not names:
         return photos
     is_sorted = folders.name_concepts(photos) and folder.settings == TableSettings(
         encoding=folder.settings.encoding

@@ -16,7 +16,7 @@ from htvw_dask.sources.label_files import with_label_files
 from htvw_dask.sources.labels import concepts_of, one_spelling
 from htvw_dask.sources.paths.listing import Listing, is_photo, is_raw, list_files, raw_twins
 from htvw_dask.sources.paths.omissions import TWINS, omission, omissions
-from htvw_dask.sources.readers import READERS, folders, read_source
+from htvw_dask.sources.readers import READERS, folders, read_source, yolo
 from htvw_dask.sources.readers.source import Source
 from htvw_dask.sources.rows import Collection, Row, merged
 from htvw_dask.sources.table import PhotoTable
@@ -50,13 +50,15 @@ def read_collection(
     twins: dict[str, str] = {}
     if not (is_pattern(location) or files.is_folder(location) or files.exists(location)):
         raise InputError(f"{source}: no such file or folder")
-    place, listing = Source(location, table, None, labels_from, concept_folders), None
+    location, _, class_list = location.rpartition("/") if _is_yaml(location) else (location, "", "")
+    place, listing = Source(location, table, None, labels_from, concept_folders, class_list), None
     if not is_pattern(location) and files.is_folder(location):
-        place.names = (listing := list_files(location, list(map(files.absolute, exclude)))).names
+        listing = list_files(location, list(map(files.absolute, exclude))).with_masks_in(concept_folders)
+        place.names = listing.names
     if (corpus := shards_of(place))[1]:
         found = read_corpus(place, *corpus, lister)
     elif listing or is_listed(location):
-        found, twins = _read_folder(place, listing or list_files(location))
+        found, twins = _read_folder(place, listing or list_files(location).with_masks_in(concept_folders))
     elif is_photo(location):
         found = Collection([Row(source, location)], form="a photo")
     else:
@@ -96,6 +98,11 @@ def read_after_run(source: str, table: TableSettings, given: TableSettings, **op
     return read_collection(source, table=given, **options)
 
 
+def _is_yaml(location: str) -> bool:
+    """A YOLO export may be named by its YAML file."""
+    return location.lower().endswith((".yaml", ".yml")) and not files.is_folder(location)
+
+
 def is_listed(location: str) -> bool:
     """Tell whether a collection is a folder or an archive."""
     return is_pattern(location) or files.is_folder(location) or location.lower().endswith(containers.SUFFIXES)
@@ -105,6 +112,10 @@ def _read_folder(folder: Source, listing: Listing) -> tuple[Collection, dict[str
     """Read a folder or an archive. Also give the raw file of each photo that has one, by their locations."""
     folder.names = listing.names
     found, reader = read_source(folder)
+    if folder.class_list and folder.reads_label_files and READERS[reader] is not yolo.read:
+        raise InputError(
+            f"{folder.location} holds no YOLO export for {folder.class_list}; name the photos' folder"
+        )
     if READERS[reader] is folders.read and folder.labelled:
         found = with_label_files(folder, found)
     found.rows = rows = PhotoTable.of(found.rows)

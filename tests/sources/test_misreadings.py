@@ -47,7 +47,11 @@ def test_the_awkward_folders(data, folder, expected):
         "Fotos von 2019",
         "export 2,20190503",
         "No Label",
-        "2019年05月",
+        "2019年05月,2019年6月",
+        "202305__,202306_a",
+        "3 May 2019,2019.6.12",
+        "01 January,02 February",
+        "100canon,DJI_001,shard_000",
     ],
 )
 def test_a_folder_that_merely_files_photos_is_no_concept(root, folders):
@@ -56,10 +60,23 @@ def test_a_folder_that_merely_files_photos_is_no_concept(root, folders):
 
 
 @pytest.mark.parametrize(
+    "folders",
+    ["2019 Italy,2020_Rome", "Summer 2019,février 2019", "2019/01,2019/02", "cam01,cam02", "Box 1,Box 2"],
+)
+def test_a_doubtful_name_is_a_concept_only_in_a_collection_that_is_arranged_for_learning(root, folders):
+    plant(root, *(f"{name}/1.jpg" for name in folders.split(",")))
+    assert not any(row.labelled for row in read(root).rows)
+    assert "labels.folders=all" in read(root).why_no_labels
+    plant(root, "unlabelled/2.jpg")
+    assert sum(row.labelled for row in read(root).rows) == (0 if "/" in folders else 2)
+
+
+@pytest.mark.parametrize(
     "names",
     [
         "0,1,2",
         "00000,00001",
+        "Golf 2012,Polo,Passat",
         "1930s,1940s",
         "1930,1940,1950",
         "mask,no_mask",
@@ -116,6 +133,81 @@ def test_an_empty_and_a_missing_file_of_boxes_mean_what_their_tool_means(root, f
     write(root, files | {"labels/x/1.txt": BOX, "labels/y/2.txt": ""})
     found = [labels.replace("0", "dog") for labels in said(root, read(root)).values()]
     assert found == ["dog", empty, missing, "?dog"]
+
+
+@pytest.mark.parametrize("suffix", ["txt", "xml"])
+@pytest.mark.parametrize(
+    ("photo", "labels"),
+    [
+        ("Images/{}.JPG", "Labels/{}.{}"),
+        ("JPEGImages/north/{}.jpg", "annotations/north/{}.{}"),
+        ("images/north/{}.jpg", "labels/{}.{}"),
+        ("train_images/{}.jpg", "train_labels/{}.{}"),
+        ("north/{}.jpg", "north/{}.jpg.{}"),
+    ],
+)
+def test_a_photo_finds_its_file_of_boxes(root, photo, labels, suffix):
+    plant(root, photo.format(0), photo.format(1))
+    write(root, {"labels.txt": "cat\ndog"})
+    for number, name in enumerate(["cat", "dog"]):
+        forms = {
+            "txt": f"{number:e} .5 .5 .2 .2",
+            "xml": f"<annotation><object><name>{name}</name></object></annotation>",
+        }
+        write(root, {labels.format(number, suffix.upper() if number else suffix): forms[suffix]})
+    assert list(said(root, read(root)).values()) == ["cat", "dog"]
+
+
+def test_a_file_of_boxes_is_never_given_to_a_namesake(root):
+    plant(root, "images/train/1.jpg", "images/test/2.jpg", "images/train/a/3.jpg", "images/train/b/3.jpg")
+    write(root, {"classes.txt": "dog", "labels/train/1.txt": BOX, "labels/train/2.txt": BOX})
+    assert said(root, read(root))["images/test/2.jpg"] == "test: ?dog"
+    write(root, {"labels/train/3.txt": BOX})
+    with pytest.raises(InputError, match="put it beside its photo"):
+        read(root)
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"a/classes.txt": "cat", "b/classes.txt": "dog"},
+        {"classes.txt": "cat", "b/data.yaml": "names: [dog]", "model.yaml": "nc: 80"},
+        {"data.yaml": "names: obj.names", "obj.names": "cat", "b/classes.txt": "dog"},
+    ],
+)
+def test_boxes_are_named_by_the_nearest_list_of_classes(root, lists):
+    plant(root, "a/1.jpg", "b/2.jpg")
+    write(root, lists | {"a/1.txt": BOX, "b/2.txt": BOX})
+    assert list(said(root, read(root)).values()) == ["cat", "dog"]
+
+
+def test_two_lists_of_classes_stop_the_job_until_one_is_named(root):
+    plant(root, "images/1.jpg")
+    write(root, {"coco.yaml": "names: [person]", "mine.yaml": "names: [dog]", "labels/1.txt": BOX})
+    with pytest.raises(InputError, match="name different classes"):
+        read(root)
+    assert said(root, read(root, "mine.yaml")) == {"images/1.jpg": "dog"}
+
+
+@pytest.mark.parametrize(
+    "name", ["labels.pkl", "annotations.geojson", "a/b/c/d/labels.csv", "../labels/1.txt"]
+)
+def test_labels_in_another_form_or_place_are_named(tmp_path, name):
+    plant(root := tmp_path / "images", "north/1.jpg", "south/2.jpg", name)
+    assert any(
+        "not read" in notice and name.removeprefix("..")[:7] in notice for notice in read(root).notices
+    )
+
+
+def test_a_setting_makes_a_concept_of_what_passes_for_masks(tmp_path):
+    plant(tmp_path, "mask/1.png", "bare/1.png")
+    rows = read_collection(str(tmp_path), concept_folders=["mask,bare"]).rows
+    assert [row.positives for row in rows] == [{"bare"}, {"mask"}]
+
+
+def test_a_table_in_markdown_has_no_row_for_its_rule(tmp_path):
+    write(tmp_path, {"t.csv": "| path | labels |\n|---|:--|\n| 1.jpg | 0.0 |\n| 2.jpg | -1.0 |\n"})
+    assert said(tmp_path, read(tmp_path, "t.csv")) == {"1.jpg": "0.0", "2.jpg": "?0.0"}
 
 
 def test_voc_lists_find_photos_of_any_format(root):

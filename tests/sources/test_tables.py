@@ -68,6 +68,7 @@ SAVED = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "a fence of Markdown": f"```csv\n{CLEAN.strip()}\n```\n",
+    "a fence of tildes": f"~~~\n{CLEAN.strip()}\n~~~\n",
     "headers": CLEAN.replace("path,labels,tags", " Path,LABEL ,Tags"),
     "title": 'My "photos, 2024; all\n\n' + CLEAN,
     "sep": "sep=;\n" + CLEAN.replace(",", ";"),

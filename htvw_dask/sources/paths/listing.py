@@ -45,6 +45,14 @@ class Listing:
     #: The pictures that are masks of others.
     masks: list[str] = field(default_factory=list)
 
+    def with_masks_in(self, folders: Sequence[str]) -> "Listing":
+        """Take the masks for photos after all, in the folders that the user calls concepts."""
+        wanted = {name.casefold() for names in folders for name in names.split(",")}
+        kept = {name for name in self.masks if wanted.intersection(name.casefold().split("/")[:-1])}
+        return Listing(
+            sorted([*self.names, *kept]), self.litter, [name for name in self.masks if name not in kept]
+        )
+
 
 def is_photo(name: str) -> bool:
     return name.lower().endswith(PHOTO_SUFFIXES)

@@ -52,8 +52,8 @@ def read(source: Source) -> Collection | None:
             part,
             parts if part is None else parts[2:] if parts[:2] in wrappers else parts[1:],
         )
-    tops = {below[0]: first_photos[parent] for parent, (_, below) in below_split.items() if below}
-    filed, meaning, nested = _no_concepts(source, tops), {}, []
+    tops = {below[0]: f"{folder}/{first_photos[at]}" for at, (_, below) in below_split.items() if below}
+    filed, meaning, nested = _no_concepts(source, tops, has_splits=bool(splits)), {}, []
     for parent, (part, below) in below_split.items():
         unlabelled = part == "" or any(map(is_unlabelled, below)) or not filed.isdisjoint(below[:1])
         labels = names_in(below[0]) if source.labelled and below and not unlabelled else frozenset()
@@ -82,11 +82,12 @@ def read(source: Source) -> Collection | None:
     return replace(found, is_by_folder=has_labels)
 
 
-def _no_concepts(source: Source, first_photos: dict[str, str]) -> set[str]:
+def _no_concepts(source: Source, first_photos: dict[str, str], *, has_splits: bool) -> set[str]:
     if not (
         wanted := {fold(name) for names in source.concept_folders for name in (names, *names.split(","))}
     ):
-        return filing_folders(first_photos)
+        is_arranged = has_splits or any(fold(name).startswith("unlabel") for name in first_photos)
+        return filing_folders(first_photos, is_arranged=is_arranged)
     if "all" in wanted:
         return set()
     if not (chosen := {name for name in first_photos if fold(name) in wanted}):

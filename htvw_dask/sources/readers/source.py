@@ -7,6 +7,7 @@ from typing import Any, Literal
 from xml.etree.ElementTree import Element
 
 from htvw_dask.runtime.settings.schema import TableSettings
+from htvw_dask.sources.paths.sidecars import sidecars_of
 from htvw_dask.sources.tables.documents import JSON_LINES, parse_json, parse_xml
 from htvw_dask.sources.tables.sheets import Table, read_file, read_table
 
@@ -20,6 +21,8 @@ class Source:
     labels_from: Literal["folders", "keywords", "none"] = "folders"
     #: As `labels.folders`.
     concept_folders: Sequence[str] = ()
+    #: The YAML file of a YOLO export, if the user named that in place of its folder.
+    class_list: str = ""
 
     @property
     def labelled(self) -> bool:
@@ -35,6 +38,10 @@ class Source:
     def file_name(self) -> str:
         """The file's name in lower case, or "" for a folder."""
         return self.location.rpartition("/")[2].lower() if self.names is None else ""
+
+    def sidecars(self, suffix: str) -> dict[str, str]:
+        """Give each photo's file of labels, if such files are to be read."""
+        return sidecars_of(self.location, self.names or (), suffix) if self.reads_label_files else {}
 
     @cached_property
     def json(self) -> Any:

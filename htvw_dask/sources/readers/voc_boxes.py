@@ -1,14 +1,10 @@
 """An XML file of boxes for each photo, in PASCAL VOC's form, as LabelImg, Roboflow and CVAT write it."""
 
-import posixpath
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from htvw_dask.errors import InputError
 from htvw_dask.runtime.storage import files
-from htvw_dask.sources.paths.listing import stem_of
 from htvw_dask.sources.readers import folders
 from htvw_dask.sources.readers.annotations import box_around
 from htvw_dask.sources.readers.roboflow import with_group
@@ -19,15 +15,12 @@ from htvw_dask.sources.tables.sheets import number_in, read_file
 
 
 def read(source: Source) -> Collection | None:
-    documents = {name for name in source.names or () if name.endswith(".xml")}
-    if not (documents and source.reads_label_files):
+    if not (documents := source.sidecars(".xml")):
         return None
     photos, rows = folders.without_concepts(source), []
     is_cvat = any(name.endswith("labelmap.txt") for name in source.names or ())
-    for row, name in zip(
-        photos.rows, _documents_of(source, [row.path for row in photos.rows], documents), strict=True
-    ):
-        if name:
+    for row in photos.rows:
+        if name := documents.get(row.path):
             root = parse_xml(location := files.join(source.location, name), read_file(location))
             if root.tag != "annotation":
                 return None
@@ -58,32 +51,3 @@ def boxes_of(root: Element) -> Iterator[LabelledBox]:
         ]
         if each.findtext("difficult") != "1":
             yield box_around(one_name(each.findtext("name") or ""), corners, size)
-
-
-def _documents_of(source: Source, photos: Sequence[str], documents: set[str]) -> Iterator[str]:
-    """Find each photo's file beside it, or else the one of its name that shares the most of its folders."""
-    apart, owners = defaultdict[str, list[str]](list), dict[str, str]()
-    for name in sorted(documents):
-        apart[stem_of(name)] += [name] * any(
-            word in posixpath.dirname(name).lower() for word in ("annot", "label", "xml")
-        )
-    namesakes = defaultdict(list)
-    for photo in photos:
-        namesakes[stem_of(photo)].append(photo)
-    for stem, names in apart.items():
-        for name in names if stem in namesakes else ():
-            shared = {
-                photo: len(set(photo.split("/")[:-1]) & set(name.split("/"))) for photo in namesakes[stem]
-            }
-            first, *others = (photo for photo, count in shared.items() if count == max(shared.values()))
-            if others:
-                raise InputError(
-                    f"{source.location}: {name!r} fits {first!r} and {others[0]!r}; put it beside its photo"
-                )
-            owners[first] = name
-    for photo in photos:
-        yield (
-            beside
-            if (beside := posixpath.splitext(photo)[0] + ".xml") in documents
-            else owners.get(photo, "")
-        )

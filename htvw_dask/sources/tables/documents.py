@@ -13,11 +13,13 @@ from defusedxml import DefusedXmlException, ElementTree
 from htvw_dask.errors import InputError
 
 JSON_LINES = (".jsonl", ".ndjson")
-_FENCE, _NOT_SPACE = re.compile(r"```+\w*\s*"), re.compile(r"\S")
+_NOT_SPACE = re.compile(r"\S")
+#: A fence, or the rule below a table's header.
+_MARKDOWN = re.compile(r"(?:(?:```+|~~~+) ?\w*|\|(?: *:?-{2,}:? *\|)+)\s*")
 
 
 def text_lines(location: str, data: bytes, encoding: str | None = None) -> Iterator[str]:
-    """Decode Unicode, or else the named code page, into lines with their ends. A Markdown fence is blank."""
+    """Decode Unicode, or else the named code page, into lines with their ends. Markdown's marks are blank."""
     for name in filter(None, (json.detect_encoding(data), encoding)):
         try:
             data.decode(name)
@@ -25,7 +27,7 @@ def text_lines(location: str, data: bytes, encoding: str | None = None) -> Itera
             number = data[: error.start].decode(name, "replace").count("\n") + 1
         else:
             lines = io.TextIOWrapper(io.BytesIO(data), name, newline="")
-            return ("\n" if line.startswith("```") and _FENCE.fullmatch(line) else line for line in lines)
+            return ("\n" if _MARKDOWN.fullmatch(line) else line for line in lines)
     if b"\0" in data[:4096]:
         raise InputError(f"{location}: not a table, nor any other text")
     line = data.split(b"\n", number)[number - 1].strip()[:60].decode("ascii", "backslashreplace")

@@ -18,6 +18,8 @@ _NO_VALUE = {"na", "n/a", "<na>", "nan", "null", "\\n", "?", "-", "unlabeled", "
 #: The commas and the semicolon of Chinese and Japanese.
 _WIDE = re.compile("[、，；]")
 _NONE: frozenset[str] = frozenset()
+#: pandas writes the second in a column that has gaps.
+_WITHHELD = {"-1", "-1.0"}
 
 
 class Statement(NamedTuple):
@@ -60,7 +62,7 @@ def statements(table: Table, columns: Columns, *, plain: bool) -> tuple[list[Sta
         )
         yes |= labels
         if not (yes or no):
-            return Statement(is_withheld=bool(parted_columns) and text(cells[0]) == "-1")
+            return Statement(is_withheld=bool(parted_columns) and text(cells[0]) in _WITHHELD)
         # A row that leaves some concepts open is like one of judgements, and gets them predicted.
         return Statement(
             yes, no - yes or _NONE, unknown - yes or _NONE, not unknown or "blank" in marks or bool(labels)
@@ -118,8 +120,8 @@ def names_by_cell(table: Table, position: int, *, plain: bool) -> tuple[Callable
             "give each concept a column of its own"
         )
     lists = {cell: items for cell in cells if (items := serialised(cell)) is not None}
-    if "-1" in cells and ("0" in cells or cells - {""} != {"-1", "1"}):  # and is not the opposite of 1
-        lists["-1"] = _NONE
+    if cells - {"", *_WITHHELD} not in ({"1"}, {"1.0"}):  # where -1 is not the opposite of 1
+        lists |= dict.fromkeys(cells & _WITHHELD, _NONE)
     if not plain:
         lists |= {cell: _NONE for cell in cells if cell.lower() in _NO_VALUE}
         lists |= {
