@@ -43,8 +43,11 @@ ONE_SIDED = 0.1
 #: The values of c, with their prior probabilities.
 COMPLETENESS = {1.0: 0.91, 0.6: 0.03, 0.3: 0.03, 0.12: 0.03}
 #: A fair sample has so many photos, or most of all. High values are as common in it as in the others: within
-#: so many standard errors, or within this ratio.
-MIN_FAIR_ROWS, FAIR_ERRORS, FAIR_RATIO = 100, 3, 1.3
+#: so many standard errors, or within a ratio.
+MIN_FAIR_ROWS, FAIR_ERRORS = 100, 3
+#: That ratio, above each quantile of the examples. Held-out values come from smaller fits, and so have a
+#: shorter tail than the others, however fair the sample is.
+FAIR_RATIOS = {0.1: 1.3, 0.5: 2.0, 0.8: 2.5}
 #: A find is clearly likelier right than wrong. Only with a fair sample may the best F1 take the cut lower.
 USUAL_CUT, LOWEST_CUT = 0.55, 1 / 3
 #: Beside a fair sample the prior counts for less.
@@ -72,10 +75,10 @@ def is_fair_sample(values: Array, labels: Array, origins: Array) -> bool:
         return False
     if not others.size:
         return True
-    cuts = np.quantile(examples, [0.1, 0.5, 0.8], method="lower")
+    cuts = np.quantile(examples, list(FAIR_RATIOS), method="lower")
     of_listed, of_others, pooled = ((each >= cuts[:, None]).mean(axis=1) for each in (listed, others, values))
     errors = np.sqrt(pooled * (1 - pooled) * (1 / len(listed) + 1 / len(others)))
-    is_near = np.maximum(of_listed, of_others) <= FAIR_RATIO * np.minimum(of_listed, of_others)
+    is_near = np.maximum(of_listed, of_others) <= np.minimum(of_listed, of_others) * [*FAIR_RATIOS.values()]
     return bool((is_near | (abs(of_listed - of_others) <= FAIR_ERRORS * errors)).all())
 
 

@@ -31,6 +31,16 @@ def test_recovers_a_known_sigmoid():
     np.testing.assert_allclose(calibrated(values, labels).scores(values), expit(10 * values - 3), atol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_labels_count_although_their_held_out_values_are_shrunk(seed):
+    """Folds see fewer photos than the final fit, and the other photos show the concept more often."""
+    rng = np.random.default_rng(seed)
+    truth = rng.random(5000) < np.repeat([0.28, 0.33], 2500)
+    values = 0.28 + (0.3 * (truth - 0.28) + rng.normal(0, 0.2, 5000)) * np.repeat([0.87, 1], 2500)
+    posterior = calibrated(values, np.where(np.arange(5000) < 2500, truth, -1).astype(np.int8))
+    assert f1(posterior.scores(values[2500:]) >= posterior.best_cut, truth[2500:]) > 0.64
+
+
 def test_never_reverses_a_ranking():
     assert calibrated(*draw(np.random.default_rng(0), 500, -3.0, 0)).sigmoid[0] > 0
 
