@@ -1,6 +1,6 @@
 """Scale pictures of more than 8 bits, which seldom say how many of their bits they use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ _TOP = 2**16 - 1
 _LEAST_BITS = 6
 #: At most this share of the pixels may lie far above all others, as dead rows and burnt-in text do.
 _STRAYS = 0.02
+#: Measurements are stretched if, without this share at each end, they fill less than so much of their range.
+_TAIL, _LEAST_FILLED = 0.001, 0.4
 
 
 class Levels(NamedTuple):
@@ -46,6 +48,16 @@ def levels_of(strips: Callable[[], Iterable[Array]], *, from_sensor: bool) -> Le
         counts += np.bincount((reached - low).astype(np.uint16).ravel(), minlength=_TOP + 1)
     floor, span = _sensor_range(counts)
     return Levels(black + floor, span)
+
+
+def levels_of_bands(bands: Sequence[Array]) -> Levels:
+    """Measurements, such as degrees or reflectances, fill little of any usual range, and are stretched."""
+    usual = levels_of(lambda: bands, from_sensor=True)
+    if bands[0].dtype == np.uint16:
+        return usual
+    sample = np.concatenate([band.ravel()[:: band.size // 10**6 + 1] for band in bands]).astype(float)
+    low, high = np.quantile(sample, [_TAIL, 1 - _TAIL]).tolist()
+    return Levels(low, high - low) if 0 < high - low < _LEAST_FILLED * usual.span else usual
 
 
 def _sensor_range(counts: Array) -> tuple[int, int]:

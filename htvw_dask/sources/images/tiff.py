@@ -12,7 +12,7 @@ from PIL import Image
 
 from htvw_dask.errors import PhotoError
 from htvw_dask.methods.arrays import Array
-from htvw_dask.sources.images.depth import levels_of
+from htvw_dask.sources.images.depth import levels_of_bands
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a photo is either used or skipped with a reason
 
@@ -20,17 +20,24 @@ MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _WHITE_IS_ZERO, _GREY, _RGB = range(3)
 _ALPHAS, _NO_DATA, _GDAL, _ORIENTATION = (1, 2), 42113, 42112, 274
 #: These mean no data even where a file does not declare them.
-_FILLERS, _HUGE = (-9999, -32767, -32768), 1e30
+_FILLERS, _HUGE = (-9999, -32767, -32768), np.float32(1e30)
+#: None, LZW, JPEG, Deflate, PackBits, LZMA and Zstandard.
+_PILLOW_COMPRESSIONS = 1, 5, 6, 7, 8, 32946, 32773, 34925, 50000
+#: A microscope's channel is scaled by itself if it fills less than this share of the range of all.
+_FAINT = 1 / 4
 #: A file counts against the limit of pixels once for each so many bands.
 BANDS_A_PIXEL = 4
 
 
 class Raster:
-    """A file's first image. Its bands are its channels or samples. Of other axes the first plane is used."""
+    """A file's first image. Its bands are its channels or samples.
+
+    Of a stack in depth the middle plane is used, as the likeliest to be in focus; of others the first.
+    """
 
     def __init__(self, file: Any) -> None:
         self._series, self._page = file.series[0], file.series[0].keyframe
-        sizes = dict(zip(self._series.axes, self._series.shape, strict=True))
+        self._sizes = sizes = dict(zip(self._series.axes, self._series.shape, strict=True))
         self.size = self._page.imagewidth, self._page.imagelength
         self._axis = "S" if sizes.get("S", 1) > 1 else "C"
         extra = list(self._page.extrasamples)
@@ -44,6 +51,8 @@ class Raster:
         if page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.bitspersample == 1:
             return True
         if page.dtype.kind != "u" or self.n_bands != (3 if page.photometric == _RGB else 1):
+            return False
+        if page.compression not in _PILLOW_COMPRESSIONS or self._sizes.get("Z", 1) > 1:
             return False
         is_simple = page.planarconfig == 1 and _NO_DATA not in page.tags and page.samplesperpixel != 2
         return bool(page.bitspersample <= 8 or (page.bitspersample <= 16 and is_simple))
@@ -68,17 +77,30 @@ class Raster:
             self._series,
             *(each for each in self._series.levels if each.keyframe.imagewidth >= target[0]),
         ][-1]
+        paged = level.axes.partition(level.keyframe.axes)[0]
+
+        def page_of(band: int) -> Array:
+            at = [{"C": band, "Z": (self._sizes.get("Z", 1) - 1) // 2}.get(axis, 0) for axis in paged]
+            return np.asarray(
+                level.asarray(key=int(np.ravel_multi_index(at, level.shape[: len(at)])) if at else 0)
+            )
+
         if self._axis == "S":
-            samples = np.moveaxis(level.asarray(key=0), level.keyframe.axes.index("S"), 0)
+            samples = np.moveaxis(page_of(0), level.keyframe.axes.index("S"), 0)
             return [samples[number - 1] for number in numbers]
-        axes = level.axes.split("Y")[0]
-        stride = int(np.prod(level.shape[axes.index("C") + 1 : len(axes)])) if "C" in axes else 0
-        return [level.asarray(key=(number - 1) * stride) for number in numbers]
+        return [page_of(number - 1) for number in numbers]
+
+    def _in_8_bits(self, planes: list[Array]) -> list[Array]:
+        """Scale the bands together, so that their colours stay."""
+        joint = levels_of_bands(planes)
+        own = [levels_of_bands([plane]) if self._axis == "C" and planes[1:] else joint for plane in planes]
+        chosen = (levels if levels.span < _FAINT * joint.span else joint for levels in own)
+        return [levels.to_8_bits(plane) for levels, plane in zip(chosen, planes, strict=True)]
 
     def picture(
         self, wanted: Sequence[int] | None, target_of: Callable[[int, int], tuple[int, int]]
     ) -> Image.Image:
-        """Scale the bands together to 8 bits. Where there is no data, each gets its median."""
+        """Give the bands in 8 bits. Where there is no data, each gets its median."""
         target_of(self.size[0], self.size[1] * -(-self._page.samplesperpixel // BANDS_A_PIXEL))
         planes = self._planes(
             self.bands(wanted) + [self.n_bands + 1] * self._has_alpha, target_of(*self.size)
@@ -92,7 +114,7 @@ class Raster:
                 0 if is_missing.all() else np.median(plane[~is_missing][:: plane.size // 10**6 + 1])
             )
         if planes[0].dtype != np.uint8:
-            planes = list(map(levels_of(lambda: planes, from_sensor=True).to_8_bits, planes))
+            planes = self._in_8_bits(planes)
         if len(planes) == 2:  # as microscopy shows two channels: magenta and green
             planes.append(planes[0])
         picture = Image.fromarray(

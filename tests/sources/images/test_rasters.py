@@ -41,6 +41,10 @@ def distance(data, expected=RGB, **options):
         ((PLANES / 4080).astype("f4"), BANDS | {"planarconfig": "separate"}),
         (np.stack([PLANES, PLANES[::-1]]), {"imagej": True, "metadata": {"axes": "ZCYX"}}),
         (np.stack([PLANES, PLANES[::-1]], 1), {"ome": True, "metadata": {"axes": "CZYX"}}),
+        (np.stack([0 * PLANES, PLANES, 0 * PLANES]), {"imagej": True, "metadata": {"axes": "ZCYX"}}),
+        (PLANES * np.array([16, 1, 2], "u2")[:, None, None], {"imagej": True, "metadata": {"axes": "CYX"}}),
+        (DEEP, {"photometric": "rgb", "compression": "jpeg2000"}),
+        (RGB, {"photometric": "rgb", "compression": "webp"}),
         (PLANES.astype("u2") // 16, {"imagej": True, "metadata": {"axes": "CYX"}}),
     ],
 )
@@ -60,6 +64,14 @@ def test_no_data_takes_no_part_in_the_scaling(filler, kind, tags):
         abs(decode(as_tiff(values, extratags=tags), size=256)[16:, :, 0] - RGB[16:, :, 0].astype(float)).max()
         < 2
     )
+
+
+@pytest.mark.parametrize(
+    ("lowest", "span", "kind"),
+    [(18, 8, "f4"), (291, 8, "f4"), (-25, 20, "f4"), (0, 1e-4, "f8"), (10**6, 1275, "i4")],
+)
+def test_measurements_are_stretched_over_their_own_range(lowest, span, kind):
+    assert distance(as_tiff((lowest + RGB[..., 0] / 255 * span).astype(kind)), RGB[..., :1]) < 4
 
 
 def test_bands_can_be_chosen_and_a_run_says_which_it_used(tmp_path):
