@@ -206,12 +206,7 @@ def review(
             f"{url}\nEvery answer is kept at once. Ctrl-C stops the page, and saves the results.", flush=True
         )
 
-    if not isinstance(opened := open_run(run), Review):
-        raise InputError(
-            f"{run} holds predictions, which `open_run` measures in Python; "
-            "to review their photos, make a run of them: htvw run PHOTOS --out NEW --from RUN"
-        )
-    if advice := opened.gallery.advice_if_moved():
+    if isinstance(opened := open_run(run), Review) and (advice := opened.gallery.advice_if_moved()):
         print(f"notice: {advice}", file=sys.stderr)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, signal.default_int_handler)  # a closed terminal ends it as Ctrl-C does

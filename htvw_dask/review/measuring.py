@@ -1,23 +1,21 @@
 """Draw a concept's sample, keep it in the log of answers, and say what it shows."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
 
 from htvw_dask.errors import InputError
 from htvw_dask.learn.measuring.survey import Measurement, Survey
 from htvw_dask.methods.arrays import UNKNOWN
 from htvw_dask.methods.survey.design import Aim
+from htvw_dask.review.acting import Acting
+from htvw_dask.runtime.settings.schema import Images
 from htvw_dask.sources.answers import frames
 from htvw_dask.sources.answers.log import Change, Draw, Frame, Restart
-from htvw_dask.sources.answers.replay import Answers, Sample
+from htvw_dask.sources.answers.replay import Sample
 from htvw_dask.sources.details import Details
 
 
-class Measurer(ABC):
+class Measurer(Acting):
     """What a run and a folder of predictions share. A photo is known by its place among the scored ones."""
-
-    folder: str
-    answers: Answers
 
     @property
     @abstractmethod
@@ -26,9 +24,6 @@ class Measurer(ABC):
     @property
     @abstractmethod
     def details(self) -> Details: ...
-
-    @abstractmethod
-    def sync(self) -> None: ...
 
     @abstractmethod
     def spelled(self, concept: str) -> str: ...
@@ -41,7 +36,8 @@ class Measurer(ABC):
         """Give the fields `photo`, `picture` and `path` of a change in the log."""
 
     @abstractmethod
-    def _record(self, changes: Sequence[Change]) -> str: ...
+    def picture_file(self, digest: str) -> tuple[bytes, Images]:
+        """Read a photo, and say how to decode it. Raises PhotoError if it is gone or has changed."""
 
     def final_survey(self, concept: str) -> Survey:
         self.sync()

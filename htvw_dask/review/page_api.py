@@ -1,7 +1,4 @@
-"""What the page may call. Each public method takes the fields of a JSON object, and returns one.
-
-The page knows a concept by its handle, which outlasts renaming.
-"""
+"""What the page may call on a run."""
 
 import shlex
 import time
@@ -20,32 +17,29 @@ from htvw_dask.methods.arrays import Array
 from htvw_dask.methods.regions.places import heat_map, places
 from htvw_dask.methods.survey.design import Aim
 from htvw_dask.redaction import redact
-from htvw_dask.review.concept_names import BY_ID
+from htvw_dask.review.common_api import CommonApi, Json, PageSize
 from htvw_dask.review.listings import Listing, Query, listed
 from htvw_dask.review.outcome import Outcome
-from htvw_dask.review.page_actions import Action, Add, Shown, description_of
+from htvw_dask.review.page_actions import Action, Shown
 from htvw_dask.review.session import Session
-from htvw_dask.runtime.storage import store
 from htvw_dask.sources.answers.overlay import over_settings
 from htvw_dask.sources.rows import fold, from_json
 
-Json = dict[str, Any]
 Count = Annotated[int, Field(ge=0)]
 
-PHOTOS_AT_ONCE, N_LISTINGS, N_BARS, N_UNDOABLE = 96, 32, 50, 200
+PHOTOS_AT_ONCE, N_LISTINGS, N_BARS = 96, 32, 50
 MAX_VALUES = 1000
 #: How long one call may go on learning concepts, while the next answer may be waiting.
 SPARE_SECONDS = 0.08
 
 
-class PageApi:
+class PageApi(CommonApi):
+    _review: Session
+
     def __init__(self, review: Session) -> None:
         self._review = review
         #: Lists keep their order while they are scrolled through, although answers change the scores.
         self._listings: dict[str, tuple[object, Listing]] = {}
-
-    def _handle(self, name: str) -> str:
-        return BY_ID + self._review.answers.id_of(name)
 
     def _tile(self, row: int, outcome: Outcome | None = None) -> Json:
         tile: Json = {"path": self._review.gallery.rows[row].path, "digest": self._review.gallery.digest(row)}
@@ -117,29 +111,8 @@ class PageApi:
             while time.monotonic() < deadline and ((now := review.standing(name)) is None or now.is_estimate):
                 review.refine(name)
 
-    def _act(self, actions: Sequence[Action]) -> Json:
-        """Record actions in order. Say, by id, why any was refused, and which concept any has added."""
-        review, refused, added = self._review, {}, {}
-        for action in actions:
-            try:
-                if action.id not in review.log.names:
-                    with review.acting_as(action.id):
-                        action.apply(review)
-                if isinstance(action, Add):
-                    added[action.id] = self._handle(review.spelled(action.name))
-            except InputError as error:
-                refused[action.id] = redact(str(error))
-        return {"refused": refused, "added": added}
-
-    @validate_call
-    def opening(self) -> Json:
-        """Name the run, and list what a new tab can undo."""
-        last = list(self._review.log.in_force().items())[-N_UNDOABLE:]
-        described = (
-            {"id": name, "description": description_of(changes), "shows": {}} for name, changes in last
-        )
-        undoable = [action for action in described if action["description"]]
-        return {"id": store.fingerprint(self._review.folder), "undoable": undoable}
+    def _apply(self, action: Action) -> None:
+        action.apply(self._review)
 
     @validate_call
     def sync(self, actions: list[Action], concept: str | None = None, paths: Sequence[str] = ()) -> Json:
@@ -172,7 +145,7 @@ class PageApi:
         }
 
     @validate_call
-    def ask(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], passed: list[str]) -> Json:
+    def ask(self, concept: str, count: PageSize, passed: list[str]) -> Json:
         chosen = self._review.questions(concept, count, passed)
         rows, tiles = [row for row, _ in chosen], [self._tile(row) | {"origin": how} for row, how in chosen]
         return {
@@ -183,7 +156,7 @@ class PageApi:
         }
 
     @validate_call
-    def sample(self, concept: str, count: Annotated[int, Field(ge=1, le=100)], aim: Aim) -> Json:
+    def sample(self, concept: str, count: PageSize, aim: Aim) -> Json:
         rows = self._review.gallery.scored[self._review.drawn(concept, count, aim)].tolist()
         tiles = self._with_places(list(map(self._tile, rows)), rows, concept)
         return {"photos": tiles, "marks": self._marks(rows, None), "total": len(rows)}

@@ -6,14 +6,11 @@ from threading import Semaphore
 
 from PIL import Image
 
-from htvw_dask.errors import PhotoError
 from htvw_dask.index.describers import decode_to_show
-from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.methods.regions.cells import Box
 from htvw_dask.methods.regions.places import in_pixels
 from htvw_dask.publish.report.pictures import outlined
-from htvw_dask.review.session import Session
-from htvw_dask.sources.images.photos import fetch, is_photo_of
+from htvw_dask.review.measuring import Measurer
 
 #: The square root of each size's area, in pixels. A place is cut from a picture of its size.
 SIZES = {"small": 300, "large": 1400, "place": 2000}
@@ -33,7 +30,7 @@ def _around(picture: Image.Image, box: Box) -> Image.Image:
 
 
 class Pictures:
-    def __init__(self, review: Session) -> None:
+    def __init__(self, review: Measurer) -> None:
         self._review, self._decoders = review, Semaphore(N_DECODERS)
         self._kept = lru_cache(N_KEPT)(self._make)
 
@@ -42,17 +39,8 @@ class Pictures:
         return (self._make if size == "large" else self._kept)(digest, size, box)
 
     def _make(self, digest: str, size: str, box: Box | None) -> bytes:
-        gallery = self._review.gallery
-        if not (rows := gallery.rows_with(digest)):
-            raise PhotoError("the run has no such photo")
-        photo, settings, is_gone = gallery.file(rows[0]), gallery.run.settings, gallery.rows.is_gone[rows[0]]
-        if not photo.location:
-            raise PhotoError("the photo has left the collection")
         with self._decoders:
-            data = fetch(photo.location)[1]
-            if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
-                raise PhotoError("the file has changed since it was indexed")
-            pixels = decode_to_show(data, settings.images, SIZES[size])
+            pixels = decode_to_show(*self._review.picture_file(digest), SIZES[size])
             picture = Image.fromarray(pixels)
             if box:
                 picture = _around(picture, box) if size == "place" else outlined(picture, [box])

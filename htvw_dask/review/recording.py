@@ -1,8 +1,7 @@
 """Turn what a person says in a review into actions in the log of answers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from numbers import Real
 
@@ -11,30 +10,28 @@ from htvw_dask.index.catalog.gone import make_copies, worth_copying
 from htvw_dask.index.features.prompts import checked_words, require_words
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.regions.cells import Box
+from htvw_dask.review.acting import Acting
 from htvw_dask.review.concept_names import ConceptNames, checked_name
 from htvw_dask.review.gallery import Gallery
 from htvw_dask.runtime.cache import latest
 from htvw_dask.sources.answers.log import (
     Answer,
-    AnswerLog,
     Change,
     Cut,
     Describe,
     Merge,
     Origin,
     Rename,
-    Undo,
 )
-from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.images.exif import size_in
 from htvw_dask.sources.rows import MAX_BOXES, LabelledBox, fold
 
 NO_THRESHOLD = "labels.exclusive gives each photo its top concept, with no threshold"
 
 
-class Recorder:
+class Recorder(Acting):
     def __init__(self, folder: str) -> None:
-        self.folder, self.log, self._action_id = folder, AnswerLog(folder), ""
+        super().__init__(folder)
         self._index_note: object = None
         #: How each open question was chosen, by its photo's digest and its concept's id.
         self._origins: dict[tuple[str, str], Origin] = {}
@@ -53,22 +50,8 @@ class Recorder:
             self._replay(by_caller=False)
 
     def _replay(self, *, by_caller: bool) -> None:
-        self.answers = Answers.replay(self.log)
+        super()._replay(by_caller=by_caller)
         self._names.update(self.answers, self.gallery.given_concepts, by_caller=by_caller)
-
-    def _record(self, changes: Sequence[Change]) -> str:
-        action = self.log.append(changes, self._action_id)
-        self._replay(by_caller=True)
-        return action
-
-    @contextmanager
-    def acting_as(self, action_id: str) -> Iterator[None]:
-        """Record the one action that is made inside under an id of the caller's."""
-        self._action_id = action_id
-        try:
-            yield
-        finally:
-            self._action_id = ""
 
     @property
     def concepts(self) -> list[str]:
@@ -240,9 +223,3 @@ class Recorder:
             raise InputError(NO_THRESHOLD)
         concept = self.spelled(concept)
         return self._record([Cut(id=self.answers.id_of(concept), concept=concept, threshold=threshold)])
-
-    def undo(self, action: str) -> None:
-        """Take back an action, by its name or its id, whatever was done after it."""
-        self.sync()
-        if (action := self.log.names.get(action, action)) in self.log.in_force():
-            self._record([Undo(action=action)])

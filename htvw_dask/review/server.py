@@ -4,7 +4,7 @@ import logging
 import secrets
 import webbrowser
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from html import escape
 from threading import Lock, Thread
 from typing import Any
@@ -20,6 +20,8 @@ from htvw_dask.review.autosave import autosaving
 from htvw_dask.review.page_actions import RelativeBox
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import SIZES, Pictures
+from htvw_dask.review.predictions import PredictionsReview
+from htvw_dask.review.predictions_api import PredictionsApi
 from htvw_dask.review.session import Session
 
 LOOPBACK = "127.0.0.1"
@@ -49,10 +51,11 @@ def _refuse(cause: str) -> tuple[Any, int]:
     return f"<!doctype html><title>htvw review</title><h1>htvw review</h1><p>{escape(cause)}</p>", 403
 
 
-def make_app(review: Session, secret: str, tickets: set[str], address: str = "") -> Flask:
+def make_app(review: Session | PredictionsReview, secret: str, tickets: set[str], address: str = "") -> Flask:
     """Each of the `tickets` leads to the page once. A proxy may serve it under another `address` too."""
     app, pictures, one_at_a_time = Flask(__name__, static_folder=None), Pictures(review), Lock()
-    api, proxy = PageApi(review), urlsplit(address)
+    api = PageApi(review) if isinstance(review, Session) else PredictionsApi(review)
+    proxy = urlsplit(address)
     hosts, origins = (
         {*HOSTS, proxy.hostname or LOOPBACK},
         {f"{proxy.scheme}://{proxy.netloc}"} if address else (),
@@ -122,7 +125,12 @@ def _checked_address(address: str, port: int) -> str:
 
 
 def serve(
-    review: Session, port: int, announce: Callable[[str], None], *, open_browser: bool, address: str = ""
+    review: Session | PredictionsReview,
+    port: int,
+    announce: Callable[[str], None],
+    *,
+    open_browser: bool,
+    address: str = "",
 ) -> None:
     """Serve until Ctrl-C, and then save. Port 0 takes any free one.
 
@@ -147,5 +155,5 @@ def serve(
     announce(f"{address}/{secret}/")
     if open_browser:
         Thread(target=webbrowser.open, args=(f"{address}/{ticket}/",), daemon=True).start()
-    with autosaving(review), closing(server):
+    with autosaving(review) if isinstance(review, Session) else nullcontext(), closing(server):
         server.run()

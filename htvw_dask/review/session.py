@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from htvw_dask.errors import DamagedError, InputError
+from htvw_dask.errors import DamagedError, InputError, PhotoError
+from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.index.repair import repairing
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.learn.answered import with_answers
@@ -25,11 +26,13 @@ from htvw_dask.review.recording import NO_THRESHOLD, Recorder
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.execution.tasks import Runner
+from htvw_dask.runtime.settings.schema import Images
 from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.claim import claimed
 from htvw_dask.sources.answers.log import Origin
 from htvw_dask.sources.answers.replay import Answers
 from htvw_dask.sources.details import Details
+from htvw_dask.sources.images.photos import fetch, is_photo_of
 
 T = TypeVar("T")
 #: A save that the person asks for waits for one that began by itself.
@@ -86,6 +89,18 @@ class Session(Recorder, Measurer):
     def _named(self, photo: int) -> dict[str, str]:
         gallery, row = self.gallery, int(self.gallery.scored[photo])
         return {"photo": gallery.digest(row), "picture": gallery.picture(row), "path": gallery.rows[row].path}
+
+    def picture_file(self, digest: str) -> tuple[bytes, Images]:
+        gallery = self.gallery
+        if not (rows := gallery.rows_with(digest)):
+            raise PhotoError("the run has no such photo")
+        photo, settings, is_gone = gallery.file(rows[0]), gallery.run.settings, gallery.rows.is_gone[rows[0]]
+        if not photo.location:
+            raise PhotoError("the photo has left the collection")
+        data = fetch(photo.location)[1]
+        if reads_photos(settings) and not (is_gone or is_photo_of(data, digest, photo.key)):
+            raise PhotoError("the file has changed since it was indexed")
+        return data, settings.images
 
     def guarantee(
         self, concept: str, *, precision: float | None = None, recall: float | None = None

@@ -146,6 +146,26 @@ def test_a_tab_follows_what_another_did_to_its_concept(page, folder):
         assert htvw_dask.open_run(folder).concepts == ["cat"]
 
 
+def test_predictions_are_measured_in_the_page(page, folder, archive, tmp_path):
+    table, _, truth = archive
+    htvw_dask.predict(folder, table, new := tmp_path / "new", vectors=table.with_suffix(".npy"), quiet=True)
+    with reviewing(new) as (_, address):
+        page.browser.get(address)
+        page.click(".measure button", "Start measuring")
+        paths = page.paths(".questions .tile")
+        page.press(*("y" if truth[path] == "cat" else "n" for path in paths[:11]), Keys.ENTER)
+        page.shows(".measure .figures > :last-child b", "11")
+        page.click(".measure a", "1 not judged")
+        assert page.paths(".many .tile") == paths[11:]
+        page.press(Keys.ARROW_RIGHT, "y" if truth[paths[11]] == "cat" else "n")
+        page.click(".tabs a", "Measure")
+        page.shows(".measure .figures > :last-child b", "12")
+        counted = htvw_dask.count(new).set_index("concept").loc["cat"]
+        page.shows(".measure .figures", f"{counted.low}–{counted.high}")
+        page.press("u")
+        page.shows(".measure a", "1 not judged")
+
+
 def test_measuring_narrows_the_ranges_and_shows_no_score(page, folder, truth):
     with reviewing(folder) as (_, address):
         page.browser.get(address)

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 
 import htvw_dask
 from htvw_dask.review.page_api import PageApi
+from htvw_dask.review.pictures import Pictures
 from htvw_dask.sources.answers.log import AnswerLog, Draw
 from htvw_dask.sources.images.exif import exif_of
 from tests import small
@@ -171,6 +172,7 @@ def test_what_is_known_of_a_photo_reaches_the_results_of_a_run_and_of_prediction
     concept = labels.concept[0]
     found = labels.path[labels.concept == concept].tolist()
     with htvw_dask.open_run(tmp_path / "new") as predictions:
+        assert Pictures(predictions).get(predictions.identities[0], "small").startswith(b"\xff\xd8")
         for path in predictions.sample(concept, 40):
             predictions.answer(path, concept, path in found[1:])
         assert predictions.measure(concept).precision_range == ((len(found) - 1) / len(found),) * 2

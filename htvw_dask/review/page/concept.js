@@ -11,7 +11,7 @@ import { on } from "./store.js";
 import { number, plural, range } from "./words.js";
 
 const SOURCES = { "": "Given, answered and predicted", predicted: "Predicted", answered: "Answered Yes", given: "Given", refused: "Answered No", unjudged: "Sampled, and not judged" };
-const finds = (state) => [filters(state, { source: SOURCES, order: { "": "Best first", reversed: "Worst first" } }), listing(state, "Nothing is found yet.")];
+const finds = (state) => [!state.run.only_measures && filters(state, { source: SOURCES, order: { "": "Best first", reversed: "Worst first" } }), listing(state, "Nothing is found yet.")];
 const doubts = (state) => [
   h("p.lead", null, "Here htvw disagrees with a label that you gave. Often you are the one who is right."),
   filters(state),
@@ -40,8 +40,11 @@ export function conceptView(state) {
     button("Remove", on(openDialog, "remove"), "quiet"),
   ];
   const title = [h("h1", null, named(concept.name)), concept.description && h("p.description", null, "Looks for “", named(concept.description), "”")];
+  const header = state.run.only_measures
+    ? [h(".title", null, title), h("p.lead", null, `${plural(concept.found, "photo")} predicted. Your answers measure these labels, and change none.`)]
+    : [h(".title", null, title, h(".actions", null, actions)), h(".figures", { "aria-live": "polite" }, figures(concept))];
   return [
-    h("header.concept", null, h(".title", null, title, h(".actions", null, actions)), h(".figures", { "aria-live": "polite" }, figures(concept))),
+    h("header.concept", null, header),
     concept.n_disputed > 0 && h("p.note", null, `Two people disagree on ${plural(concept.n_disputed, "photo")}. Until you answer, neither counts. `,
       tab !== "doubts" && link({ concept: concept.handle, tab: "doubts" }, null, "See them")),
     h("nav.tabs", null, tabsOf(state).map((name, place) =>

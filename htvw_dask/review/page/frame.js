@@ -26,7 +26,7 @@ const top = (state) =>
     h("span", { id: "saved", role: "status" }, status(state)),
     button("Keys", on(openDialog, "keys"), "quiet", { id: "keys", title: "Keyboard (?)" }),
     button("Undo", on(undo), "", { id: "undo", disabled: !state.undoable.length, title: `Undo (U) ${state.undoable.at(-1)?.description ?? ""}` }),
-    button("Results", on(openResults), "", { id: "save", title: "Write the tables, the model and the report now (S)" }),
+    !state.run.only_measures && button("Results", on(openResults), "", { id: "save", title: "Write the tables, the model and the report now (S)" }),
   );
 
 function side({ run, screen: { route }, conceptFilter, isMenuOpen }) {
@@ -38,15 +38,15 @@ function side({ run, screen: { route }, conceptFilter, isMenuOpen }) {
       { concept: concept.handle }, { key: concept.handle, "aria-current": concept.handle === route.concept },
       named(concept.name),
       h("small", null, concept.learned === undefined ? "…" : concept.learned ? number(concept.found) : "new"),
-      concept.found > 0 && rangeBar(concept),
+      concept.found > 0 && !run.only_measures && rangeBar(concept),
     ));
   const field = (id, label, properties) => h("input", { id, key: id, type: "search", maxLength: 200, placeholder: label, "aria-label": label, ...properties });
   return h(
     "nav", { id: "side", "aria-label": "Concepts and views", "data-open": isMenuOpen },
     run.reads_words && field("search", "Search by words", { onkeydown: search }),
-    h("div", { id: "views" }, views.map(([view, label, count]) =>
+    !run.only_measures && h("div", { id: "views" }, views.map(([view, label, count]) =>
       link({ view }, { "aria-current": route.view === view }, label, count > 0 && h("small", null, number(count))))),
-    h(".side-heading", null, h("h2", null, "Concepts"), button("+ New", on(openDialog, "add"), "quiet", { id: "add" })),
+    h(".side-heading", null, h("h2", null, "Concepts"), !run.only_measures && button("+ New", on(openDialog, "add"), "quiet", { id: "add" })),
     (run.concepts.length >= 12 || wanted) &&
       field("filter", "Find a concept", { value: conceptFilter, oninput: ({ target }) => update(set, { conceptFilter: target.value }) }),
     h("div", { id: "concepts" }, entries.length ? entries : h("p.faint", null, wanted ? "No concept has that name." : "None yet. Tick a few photos and label them.")),

@@ -17,6 +17,7 @@ export const openResults = (state) => openDialog(state, "save", "", { opened: ne
 export function commandFor(state, { key, ctrlKey, metaKey, altKey, shiftKey, repeat }, columns) {
   const name = key.toLowerCase();
   if (!state.run || state.dialog || altKey || (repeat && !name.startsWith("arrow"))) return undefined;
+  if (state.run.only_measures && ["m", "l", "s", "0"].includes(name)) return undefined;
   if (ctrlKey || metaKey) return shiftKey ? undefined : { z: undo, s: openResults }[name];
   const everywhere = {
     arrowleft: () => moveFocus(state, -1),

@@ -40,7 +40,7 @@ export function lightbox(state, toast) {
     h(
       "aside", null,
       h("h2", null, named(photo.path)),
-      h(
+      !state.run.only_measures && h(
         ".choices", null,
         button(boxOf(state) ? "More like this place" : "More like this", on(moreLike)),
         button("Label as…", on(openLabelling)),

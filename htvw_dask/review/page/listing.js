@@ -25,9 +25,11 @@ const bar = ({ screen: { list, route }, run }) =>
     ".bar", null,
     h("b", null, `${number(list.ticked.size)} ticked`),
     route.concept && [button("Yes", on(say, true), "yes"), button("No", on(say, false), "no")],
-    button(route.concept ? "Move to…" : "Label as…", on(openLabelling), "primary"),
-    run.concepts.length > 0 && button("None of my concepts", on(noConcept)),
-    button("More like these", on(moreLike)),
+    !run.only_measures && [
+      button(route.concept ? "Move to…" : "Label as…", on(openLabelling), "primary"),
+      run.concepts.length > 0 && button("None of my concepts", on(noConcept)),
+      button("More like these", on(moreLike)),
+    ],
     button("Tick all shown", on(tickAll, true), "quiet"),
     button("Clear", on(tickAll, false), "quiet"),
   );

@@ -29,7 +29,7 @@ function figures({ count_range: counts, precision_range: precision, recall_range
 function progress(state, { threshold, answers_needed: needed }) {
   if (threshold === conceptOf(state).threshold) return h("span", null, "The sample supports that, with the cut as it is.");
   if (threshold != null) return [h("span", null, "The sample supports a cut for that."), button("Use this cut", on(setCut, threshold), "primary")];
-  if (needed === null) return h("span", null, "Thousands of answers would not reach that. Teach it more first, or ask for less.");
+  if (needed === null) return h("span", null, "Thousands of answers would not reach that. Ask for less, or teach it more first.");
   return h("span", null, needed ? `That will take about ${plural(needed, "more answer")}.` : "That is reached. You may stop.");
 }
 
@@ -43,12 +43,12 @@ export function measure(state) {
       ".card.measure", null,
       reply?.count_range && hasBegun(state)
         ? figures(reply, concept)
-        : h("p", null, "Answer for photos that are drawn at random. That gives 95% ranges for how many show this concept, how many finds are right and how many were missed, however good or bad the finds are. These answers correct the labels, but do not teach, so teach first."),
+        : h("p", null, "Answer for photos that are drawn at random. That gives 95% ranges for how many show this concept, how many finds are right and how many were missed, however good or bad the finds are. ", !state.run.only_measures && "These answers correct the labels, but do not teach, so teach first."),
       h(
         ".row", null,
         h("select", { "aria-label": "Goal", value: goalOf(state).join(" "), onchange }, goals),
         h("p.verdict", { role: "status" }, reply?.count_range ? progress(state, reply) : (reply?.error ?? "counting…")),
-        hasBegun(state) ? button("Start again", on(openDialog, "restart"), "quiet") : button("Start measuring", on(filter, { begun: true }), "primary"),
+        hasBegun(state) ? !state.run.only_measures && button("Start again", on(openDialog, "restart"), "quiet") : button("Start measuring", on(filter, { begun: true }), "primary"),
       ),
     ),
     reply?.n_out_of_date > 0 && h("p.note", null, `Out of date: ${plural(reply.n_out_of_date, "photo")} came after the sample was drawn.`),

@@ -37,9 +37,10 @@ export const focused = ({ screen: { list } }) => list.photos[list.focus];
 
 export function tabsOf(state) {
   const concept = conceptOf(state);
+  if (state.run?.only_measures) return ["measure"];
   return concept ? ["answer", "finds", ...(state.run.has_cuts && concept.learned ? ["cut"] : []), "doubts", "measure"] : [];
 }
-export const tabOf = ({ screen: { route } }) => route.concept && (route.tab ?? "answer");
+export const tabOf = ({ screen: { route }, run }) => route.concept && (route.tab ?? (run?.only_measures ? "measure" : "answer"));
 export const isMeasuring = (state) => tabOf(state) === "measure";
 export const isAsking = (state) => tabOf(state) === "answer" || isMeasuring(state);
 /** What a person measures for: a width of the count's range, a precision or a recall, and its level. */
