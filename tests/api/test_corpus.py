@@ -137,6 +137,20 @@ def test_hugging_face_writes_what_is_read_and_reads_what_is_written(home, sample
         home / "run-files"
     )
 
+    def read_back(changed):
+        changed.to_parquet(other := tmp_path / "other.parquet")
+        return read_collection(str(other)).rows[0]
+
+    whole, photo = datasets.Dataset.from_dict(columns, features), tmp_path / "000.jpg"
+    labelled = whole.select([next(n for n, (_, name) in enumerate(samples) if name == names[0])])
+    assert read_back(labelled.rename_column("label", "species")).positives == {names[0]}
+    assert read_back(whole.add_column("path", ["elsewhere.jpg"] * len(whole))).location.endswith(
+        "#row=0,image"
+    )
+    photo.write_bytes(samples[0][0])
+    by_path = datasets.Dataset.from_dict({"image": [str(photo)], "label": [0]}, features)
+    assert read_back(by_path).location == str(photo)
+
     for kind, picture in ("imagefolder", "image"), ("webdataset", "jpg"):
         written = htvw_dask.export(home / "run-shards", tmp_path / kind, format=kind, workers=2).written
         loaded = datasets.load_dataset(kind, data_dir=str(tmp_path / kind), cache_dir=tmp_path / "cache")[

@@ -161,7 +161,8 @@ def test_predictions_are_measured_in_the_page(page, folder, archive, tmp_path):
         page.click(".tabs a", "Measure")
         page.shows(".measure .figures > :last-child b", "12")
         counted = htvw_dask.count(new).set_index("concept").loc["cat"]
-        page.shows(".measure .figures", f"{counted.low}–{counted.high}")
+        page.shows(".measure .figures", f"{counted.low:.0f}–{counted.high:.0f}")
+        page.shows(".measure .verdict", "more answers")
         page.press("u")
         page.shows(".measure a", "1 not judged")
 

@@ -27,7 +27,7 @@ function figures({ count_range: counts, precision_range: precision, recall_range
 }
 
 function progress(state, { threshold, answers_needed: needed }) {
-  if (threshold === conceptOf(state).threshold) return h("span", null, "The sample supports that, with the cut as it is.");
+  if (threshold != null && threshold === conceptOf(state).threshold) return h("span", null, "The sample supports that, with the cut as it is.");
   if (threshold != null) return [h("span", null, "The sample supports a cut for that."), button("Use this cut", on(setCut, threshold), "primary")];
   if (needed === null) return h("span", null, "Thousands of answers would not reach that. Ask for less, or teach it more first.");
   return h("span", null, needed ? `That will take about ${plural(needed, "more answer")}.` : "That is reached. You may stop.");

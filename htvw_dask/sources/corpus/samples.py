@@ -23,6 +23,7 @@ from htvw_dask.sources.paths.listing import is_photo
 #: What reading a damaged shard raises.
 DAMAGE = tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException, InputError
 MAX_SIDECAR_BYTES = 2**20
+LABEL_FIELDS = "label", "labels", "cls"
 _MASK = re.compile(r"(?i).*\.(mask|seg|segmentation|depth|label)\.\w+")
 _PICTURE_COLUMN = re.compile(r"(?i)(image|img|photo|picture|jpe?g|png|webp)(_?(bytes|data))?|bytes|content")
 
@@ -91,12 +92,23 @@ def _holds_bytes(kind: pa.DataType) -> bool:
 
 
 def picture_column(schema: pa.Schema, named: str | None) -> str | None:
-    """A file with a column `path` is a table of photos that lie elsewhere."""
+    """Beside a column `path`, only Hugging Face's Image counts, which is a struct."""
     holding = [field for field in schema if _holds_bytes(field.type)]
-    if named or "path" in schema.names:
+    if named:
         return named if named in (field.name for field in holding) else None
+    holding = [field for field in holding if "path" not in schema.names or pa.types.is_struct(field.type)]
     likely = [field for field in holding if _PICTURE_COLUMN.fullmatch(field.name)]
     return next((field.name for field in likely or holding if likely or pa.types.is_struct(field.type)), None)
+
+
+def names_only_files(file: pq.ParquetFile, column: str) -> bool:
+    """Tell whether Hugging Face has left the pictures in their files, and kept only the paths."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    counts = [
+        (each.statistics, each.num_values) for each in chunks if each.path_in_schema == f"{column}.bytes"
+    ]
+    return bool(counts) and all(known and known.null_count == n_values for known, n_values in counts)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
@@ -128,6 +140,7 @@ def parquet_samples(stream: IO[bytes], named: str | None) -> Iterator[Sample]:
         [f.name for f in schema if f.name == column or not _holds_bytes(f.type)],
         _class_names(schema),
     )
+    sole = next(iter(classes)) if len(classes) == 1 and not {*LABEL_FIELDS} & {*schema.names} else None
     rows = (
         row
         for batch in file.iter_batches(64, columns=columns, use_threads=False)
@@ -140,4 +153,5 @@ def parquet_samples(stream: IO[bytes], named: str | None) -> Iterator[Sample]:
         fields = {
             key: named_class(value, classes[key]) if key in classes else value for key, value in row.items()
         }
-        yield Sample(name, f"#row={number},{column}", picture_in(cell), fields)
+        label = {"label": fields[sole]} if sole else {}
+        yield Sample(name, f"#row={number},{column}", picture_in(cell), fields | label)

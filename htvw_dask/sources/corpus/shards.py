@@ -20,8 +20,10 @@ from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.retry import with_retries
 from htvw_dask.sources.corpus.samples import (
     DAMAGE,
+    LABEL_FIELDS,
     Sample,
     named_class,
+    names_only_files,
     open_tar,
     parquet_samples,
     picture_column,
@@ -42,7 +44,6 @@ MAX_SHARDS = 10**6
 #: A folder of shards may hold so many loose pictures, such as those of its README.
 MAX_LOOSE = 2
 BLOCK_BYTES = 64 * 2**20
-_LABEL_FIELDS = "label", "labels", "cls"
 #: img2dataset's notes on its own work.
 _NOT_KEPT = "key", "status", "error_message", "exif"
 
@@ -68,7 +69,7 @@ def _as_row(shard: Shard, sample: Sample) -> Row:
     def cell(value: Any) -> Any:
         return redact(json.dumps(value, default=str) if isinstance(value, dict | list) else str(value))
 
-    label_keys = [key for given in shard.settings.labels for key in given.split(",")] or _LABEL_FIELDS
+    label_keys = [key for given in shard.settings.labels for key in given.split(",")] or LABEL_FIELDS
     labels, tags = names(label_keys), (tag for text in names(shard.settings.tags) for tag in text.split())
     kept = {
         key: cell(value)
@@ -117,7 +118,8 @@ def list_shard(shard: Shard, *, with_exif: bool = True) -> Listed:
 
 def _holds_pictures(location: str, settings: TableSettings) -> bool:
     with suppress(*DAMAGE, OSError), files.open_stream(location) as stream:
-        return picture_column(pq.read_schema(stream), settings.path) is not None
+        column = picture_column((file := pq.ParquetFile(stream)).schema_arrow, settings.path)
+        return column is not None and not names_only_files(file, column)
     return False
 
 

@@ -319,6 +319,8 @@ def _as_text(value: Any) -> str:
         return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # Hugging Face's Image
+        return _as_text(value["path"])
     if isinstance(value, dict) or (
         isinstance(value, list) and any(isinstance(v, dict | list) for v in value)
     ):
