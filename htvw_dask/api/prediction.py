@@ -15,7 +15,7 @@ from htvw_dask.errors import DamagedError, HtvwError, InputError
 from htvw_dask.index.features.user_vectors import reads_photos
 from htvw_dask.learn.description import read_description
 from htvw_dask.publish.exports.labels import LABELS, labels_table, predicted_labels
-from htvw_dask.publish.exports.places import SEEN, seen_table
+from htvw_dask.publish.exports.places import seen_table
 from htvw_dask.publish.exports.regions import REGIONS, regions_table
 from htvw_dask.publish.exports.tables import earlier_photos, result_tables
 from htvw_dask.publish.result import Result
@@ -25,7 +25,7 @@ from htvw_dask.runtime.execution.tasks import Runner, Task
 from htvw_dask.runtime.settings.loading import Overrides, load_table_settings
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.claim import claimed
-from htvw_dask.runtime.storage.outputs import TABLES, OutputFolder
+from htvw_dask.runtime.storage.outputs import SEEN, TABLES, OutputFolder
 from htvw_dask.runtime.storage.retry import with_retries
 from htvw_dask.sources.corpus.shards import Listed, Shard, list_shard
 from htvw_dask.sources.losses import EarlierPhotos

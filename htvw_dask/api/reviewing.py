@@ -10,7 +10,6 @@ from htvw_dask.api.updating import ensure_index
 from htvw_dask.errors import InputError
 from htvw_dask.publish.exports.frames import labels_frame, scores_frame, skipped_frame
 from htvw_dask.publish.exports.labels import labels_of
-from htvw_dask.publish.exports.places import SEEN
 from htvw_dask.review.predictions import PredictionsReview
 from htvw_dask.review.session import Session
 from htvw_dask.runtime.storage import files
@@ -112,7 +111,7 @@ def open_run(run: str | os.PathLike[str]) -> Any:
     ...     "favourite" in run.save().concepts
     True
     """
-    if files.exists(files.join(run := files.absolute(run), SEEN)) and not OutputFolder(run).is_run_folder():
+    if OutputFolder(run := files.absolute(run)).holds_predictions():
         return PredictionsReview(run)
     ensure_index(run)
     return Review(run)

@@ -114,6 +114,9 @@ def print_counts(counts: "pd.DataFrame", *, as_json: bool) -> None:
     if as_json:
         print_json({"counts": counts.astype(object).where(counts.notna(), None).to_dict("records")})
         return
+    if counts.empty:
+        print("There is no concept to count yet; teach one in `htvw review`.")
+        return
     shown = counts.drop(columns=["measured", "out_of_date"]).replace("", "(unknown)")
     print(redact(shown.to_string(index=False, na_rep="-", float_format="{:.0f}".format)))
     print("The true count lies between low and high, with 95% confidence. It includes the given labels.")

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from htvw_dask.runtime.execution.progress import Journal
 from htvw_dask.runtime.storage import files
+from htvw_dask.runtime.storage.outputs import OutputFolder
 from htvw_dask.sources.answers.log import AnswerLog
 from htvw_dask.sources.answers.replay import Answers
 
@@ -14,7 +15,7 @@ def has_unsaved_answers(run: str) -> bool:
         return (
             bool(answers.key) and files.read_json(files.join(run, "run.json")).get("answers") != answers.key
         )
-    return answers.teach
+    return answers.teach and not OutputFolder(run).holds_predictions()
 
 
 def save_answers(run: str, journal: Journal) -> None:

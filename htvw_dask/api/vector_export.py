@@ -12,16 +12,14 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.index.step import graph_and_embed, graphed_views
 from htvw_dask.methods.arrays import dense
 from htvw_dask.publish.exports.parquet import as_text, write_parquet
-from htvw_dask.publish.exports.places import SEEN
 from htvw_dask.publish.exports.subset import EVERYTHING, Subset
 from htvw_dask.publish.exports.summary import ExportSummary
-from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.outputs import OutputFolder
 
 
 def export(run: str, out: str, *, subset: Subset = EVERYTHING) -> ExportSummary:
     """Each feature is a column of float32 lists, and so are its eigenmaps, as FEATURE@K."""
-    if files.exists(files.join(run, SEEN)) and not OutputFolder(run).is_run_folder():
+    if OutputFolder(run).holds_predictions():
         raise InputError(f"{run} holds predictions, which keep no vectors; get those with `htvw index`")
     ensure_index(run)
     opened = OpenedRun.from_store(run)

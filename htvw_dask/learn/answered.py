@@ -23,7 +23,8 @@ def _notice_photos(index: Index, journal: Journal, finder: RowFinder, answers: A
         fates[fate] += [answer.path for answer in of_photo.values()]
     n_found, n_answers = len(fates["found"]), sum(map(len, fates.values()))
     share = f", of which {n_found:,} found their photo" if n_found < n_answers else ""
-    journal.notice(f"answers from reviews: {n_answers:,}{share}")
+    if n_answers:
+        journal.notice(f"answers from reviews: {n_answers:,}{share}")
     for fate, text in ("gone", "still teach"), ("lost", "are kept, but teach nothing until they are back"):
         if paths := fates[fate]:
             names = named_few(list(dict.fromkeys(paths)))

@@ -8,6 +8,7 @@ from htvw_dask.publish.exports.summary import ExportSummary
 from htvw_dask.publish.exports.tables import table_of
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.storage import writing
+from htvw_dask.runtime.storage.outputs import OutputFolder
 from htvw_dask.sources.answers.judgements import BOX_COLUMNS, MARK, PICTURE
 from htvw_dask.sources.answers.log import Answer, AnswerLog
 from htvw_dask.sources.answers.replay import Answers
@@ -20,7 +21,14 @@ HEADER = ["path", "concept", "value", "htvw_origin", PICTURE, "htvw_time"]
 
 
 def _cells(answer: Answer, path: str, concept: str, identity: str) -> tuple[str, ...]:
-    return path, concept, str(int(bool(answer.value))), answer.origin, MARK + identity, answer.time
+    return (
+        path,
+        concept,
+        str(int(bool(answer.value))),
+        answer.origin,
+        identity and MARK + identity,
+        answer.time,
+    )
 
 
 def _check_replaceable(out: str, log: AnswerLog, rows: list[tuple[str, ...]]) -> None:
@@ -39,7 +47,7 @@ def _check_replaceable(out: str, log: AnswerLog, rows: list[tuple[str, ...]]) ->
     said = {(photo, *row[2:4]) for row in known for photo in (row[0], row[4])}
     for number, cells in sheet.rows():
         path, concept, value, origin, *rest = map(text, cells)
-        if concept not in names or (rest[0] if rest else path, value, origin) not in said:
+        if concept not in names or ((rest and rest[0]) or path, value, origin) not in said:
             raise writing.in_the_way(out, f"its row {number} is none of this run's answers")
 
 
@@ -52,8 +60,9 @@ def export(run: str, out: str) -> ExportSummary:
             numbers = finder.rows_with(identity)
             paths[identity] = [index.rows[row].path for row in numbers if not index.rows.is_gone[row]]
             sizes[identity] = next((size_in(row.exif) for row in index.rows[numbers] if row.exif), ())
+    by_path = OutputFolder(run).holds_predictions()  # which know no photo by its picture
     rows = sorted(
-        _cells(answer, path, concept, identity) + tuple(map(str, box))
+        _cells(answer, path, concept, "" if by_path else identity) + tuple(map(str, box))
         for identity, of_photo in answers.by_photo.items()
         for concept, answer in of_photo.items()
         for path in paths.get(identity) or [answer.path]

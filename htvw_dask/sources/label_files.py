@@ -177,7 +177,8 @@ def _unusable(photos: Collection, why: str) -> Collection:
         photos = replace(
             photos, rows=[row.without_labels() for row in photos.rows], form="a folder of photos"
         )
-    return replace(photos, why_no_labels=why or photos.why_no_labels)
+    notices = [*photos.notices, f"not read: {why}"] if why and photos.is_by_folder else photos.notices
+    return replace(photos, notices=notices, why_no_labels=why or photos.why_no_labels)
 
 
 def _holds_judgements(source: Source) -> bool:

@@ -202,6 +202,12 @@ def test_distinct_leaves_out_near_duplicates(home, tmp_path):
         lines = (out / "train/metadata.jsonl").read_text().splitlines()
         names = [json.loads(line)["path"].rpartition("/")[2][:3] for line in lines]
         assert len(set(names)) == len(names) > 10
+        read_back = [sorted(row.positives) for row in read_collection(str(out)).rows]
+        assert read_back == [sorted(json.loads(line)["labels"]) for line in lines]
+    photos.rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="cannot be read"):
+        htvw_dask.export(tmp_path / "run", tmp_path / "none", format="webdataset")
+    assert not (tmp_path / "none").exists()
 
 
 class Polite(BaseHTTPRequestHandler):

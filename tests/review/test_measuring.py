@@ -8,6 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import htvw_dask
+from htvw_dask.api.exporting import FORMATS
 from htvw_dask.review.page_api import PageApi
 from htvw_dask.review.pictures import Pictures
 from htvw_dask.sources.answers.log import AnswerLog, Draw
@@ -178,3 +179,10 @@ def test_what_is_known_of_a_photo_reaches_the_results_of_a_run_and_of_prediction
         assert predictions.measure(concept).precision_range == ((len(found) - 1) / len(found),) * 2
     counts = htvw_dask.count(tmp_path / "new").set_index("concept").loc[concept]
     assert (counts.labelled, counts.low, counts.high) == (len(found), len(found) - 1, len(found) - 1)
+
+    for kind in FORMATS.keys() - {"vectors", "coco"}:
+        htvw_dask.export(tmp_path / "new", tmp_path / f"as-{kind}", format=kind)
+    answers = (tmp_path / "as-judgements").rename(tmp_path / "answers.csv")
+    taught = small.run(table, tmp_path / "run", labels=[answers]).labels
+    usable = {row["path"] for row in rows if row["split"] != "test"}
+    assert set(taught.path[taught.concept == concept]) & usable == set(found[1:]) & usable

@@ -49,6 +49,8 @@ def test_the_awkward_folders(data, folder, expected):
         "No Label",
         "2019年05月,2019年6月",
         "202305__,202306_a",
+        "2019 Italy",
+        "Italy 2019,site 1",
         "3 May 2019,2019.6.12",
         "01 January,02 February",
         "100canon,DJI_001,shard_000",

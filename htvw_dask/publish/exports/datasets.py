@@ -21,14 +21,23 @@ from htvw_dask.runtime.execution.runners import open_runner
 from htvw_dask.runtime.execution.tasks import PhotoFile, Task
 from htvw_dask.runtime.storage import files, writing
 from htvw_dask.runtime.storage.outputs import OutputFolder
-from htvw_dask.sources.images.photos import reader_of
+from htvw_dask.sources.images.photos import fetch, reader_of
+from htvw_dask.sources.losses import if_moved
 from htvw_dask.sources.paths.listing import is_photo
 from htvw_dask.sources.rows import from_json
 
 PHOTOS_A_SHARD, PHOTOS_A_TASK = 1000, 250
+#: If none of so many photos can be read, nothing is written.
+N_PROBED = 20
 #: A column of the user's with one of these names gets "_column" added.
 _OURS = "file_name", "image", "path", "labels", "scores", "sources"
 METADATA = "train/metadata.jsonl"
+
+
+def _is_there(location: str) -> bool:
+    with suppress(PhotoError):
+        return bool(fetch(location)[1])
+    return False
 
 
 def _photos(run: str, subset: Subset) -> list[PhotoFile]:
@@ -38,6 +47,10 @@ def _photos(run: str, subset: Subset) -> list[PhotoFile]:
         labels[label.path].append(label)
     if not labels:
         raise InputError(f"{run} has no labels to export, or none that passes the options")
+    if not any(map(_is_there, [places[path] for path in labels][:: len(labels) // N_PROBED + 1])):
+        raise InputError(
+            f"the photos of {run} cannot be read, such as {places[min(labels)]}. {if_moved(run)}"
+        )
     cells = {
         path: from_json(text)
         for path, text in zip(rows.paths(), rows.texts("columns"), strict=True)

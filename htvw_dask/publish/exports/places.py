@@ -8,12 +8,10 @@ from htvw_dask.index.run import OpenedRun
 from htvw_dask.publish.exports.tables import open_table, read_annotations, read_origins, table_of
 from htvw_dask.runtime.cache import latest
 from htvw_dask.runtime.storage import files
-from htvw_dask.runtime.storage.outputs import OutputFolder
+from htvw_dask.runtime.storage.outputs import SEEN, OutputFolder
 from htvw_dask.sources.rows import Row
 from htvw_dask.sources.table import PhotoTable
 from htvw_dask.sources.tables.escaping import restore
-
-SEEN = "seen.csv"
 
 
 class Seen(NamedTuple):

@@ -33,9 +33,11 @@ _BEGINNINGS = {
     "model/model.json": rb'\{\n "format_version": \d+,\n "folder": "[0-9a-f]{12}"',
 }
 RUN_FILES = tuple(_BEGINNINGS)
+#: Only `predict` writes this.
+SEEN = "seen.csv"
 #: Format 1 left these names to the user. So where a file of the user's had one first, ours is not written.
 #: One of ours that has changed, as when a spreadsheet saves it again, is kept beside its successor.
-OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", "seen.csv", "regions.csv"
+OPTIONAL = "labels.csv", "doubtful_labels.csv", "duplicates.csv", SEEN, "regions.csv"
 #: The folder of a large result's Parquet files, whose number changes.
 DATA_SET = "parquet"
 _PART = re.compile(rf"{DATA_SET}/part-\d+\.parquet")
@@ -153,6 +155,9 @@ class OutputFolder:
         fs, path = files.filesystem(self._at(subfolder))
         below = (f"/{top}/{name}" for top, _, names in islice(fs.walk(path), 1000) for name in names)
         return "run.json" in self.names() or any(map(writing.has_our_name, below))
+
+    def holds_predictions(self) -> bool:
+        return files.exists(self._at(SEEN)) and not self.is_run_folder()
 
     def check_whole(self) -> None:
         """Refuse files of different sets, which are left if a stopped job's drafts are deleted."""

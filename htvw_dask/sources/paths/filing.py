@@ -25,7 +25,7 @@ _FILED = re.compile(
         |shard|chunk|dji)s?[-_ ]*\d[\d_ -]*""",
     re.VERBOSE,
 )
-#: These may name a concept, as "Golf 2012" or "part 3" does. They file photos where most folders do.
+#: These may name a concept, as "Golf 2012" or "part 3" does. They file photos beside others that do.
 _OFTEN_FILED = re.compile(
     rf"""(?:.*[-_ ,(])?{_YEAR}(?:{_MONTH}{_DAY})?(?:[-_ ,)].*)?
     | (?:part|folder|image|photo|picture|scan|film|reel|box|album|vol(?:ume)?|cam(?:era)?|site|station
@@ -67,4 +67,5 @@ def filing_folders(first_photos: Mapping[str, str], *, is_arranged: bool) -> set
     }
     doubtful = like(_OFTEN_FILED) - like(_DIGITS)
     doubtful |= {name for name in names if "0" not in names and _is_month_or_day(name, first_photos[name])}
-    return filed | doubtful if not is_arranged and 2 * len(filed | doubtful) > len(names) else filed
+    is_library = len(filed | doubtful) > 1 or like(rf"{_YEAR}[-_ ].*")
+    return filed | doubtful if is_library and not is_arranged else filed
