@@ -26,6 +26,7 @@ from htvw_dask.index.photos import SIGNATURE
 from htvw_dask.index.run import OpenedRun
 from htvw_dask.methods.arrays import Array, places_in
 from htvw_dask.methods.regions.cells import Cells
+from htvw_dask.methods.simd.half import to_half
 from htvw_dask.runtime.cache import Cache
 from htvw_dask.runtime.execution.tasks import PhotoFile, PhotoTask, as_records
 from htvw_dask.runtime.settings.schema import Images, Settings
@@ -39,6 +40,11 @@ class Target(NamedTuple):
     feature: PixelFeature
     describer: Describer
     vocabulary: str  # "" where none is needed
+
+    def photo_bytes(self, images: Images) -> int:
+        """Estimate what a task holds of each photo: a float16 vector, and any cells after their PCA."""
+        of_cells = self.describer.n_bytes(images) // 2 if isinstance(self.feature, Regions) else 0
+        return 3 * self.feature.max_dims(self.describer) + of_cells
 
 
 @dataclass
@@ -104,8 +110,8 @@ def _encode(
         for target, kernel in zip(targets, kernels, strict=True):
             vector = kernel(*described[target.describer])
             if not row:
-                blocks[target] = np.empty((len(photos), len(vector)), np.float32)
-            blocks[target][row] = vector
+                blocks[target] = np.empty((len(photos), len(vector)), np.float16)
+            blocks[target][row] = to_half(vector)
         for target, cells_of in with_cells.items():
             cells[target].append(cells_of(described[target.describer]))
     digests = [photo.digest for photo in photos]
@@ -134,7 +140,7 @@ def encode(
     for numbers in alike(list(lacking.values()), needy):
         targets = [vectors.targets[name] for name, marks in lacking.items() if marks[numbers[0]]]
         size = batch_size(
-            cache, settings, catalog, len(numbers), 6 * sum(t.feature.max_dims(t.describer) for t in targets)
+            cache, settings, catalog, len(numbers), sum(t.photo_bytes(settings.images) for t in targets)
         )
         task = PhotoTask(_encode, [], settings.images, catalog.pixels, targets)
         parts, n_parts = photo_batches(catalog, numbers, extracted, _describers(targets), size)
