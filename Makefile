@@ -5,6 +5,8 @@ PINS := $(shell $(PYTHON) -c 'import sys; sys.platform == "linux" and sys.versio
 PIP_INSTALL := -m pip install --disable-pip-version-check --quiet --compile --prefer-binary $(PINS)
 INSTALL := $(BIN)/python $(PIP_INSTALL)
 TORCH := $(shell sed -n "s/^torch==//p" constraints.txt)
+# Hundreds of test processes would each compile the package, and torch, again.
+unexport PYTHONDONTWRITEBYTECODE
 # The two test processes own the cores.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -ra
 

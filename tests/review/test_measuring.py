@@ -94,6 +94,7 @@ def test_a_photo_that_is_passed_over_widens_and_one_not_reached_does_not(folder,
 def test_a_census_is_exact_in_every_group(archive, folder, truth):
     api = PageApi(run := htvw_dask.open_run(folder))
     assert run.guarantee("cat", recall=0.95).threshold is None
+    assert 200 < run.answers_needed("cat", 0.001) <= len(truth)
     while page := api.sample(concept="cat", count=100, aim="count")["photos"]:
         assert not any("score" in photo for photo in page)
         run.answer_all(

@@ -3,6 +3,7 @@
 Cells here have two domains: the units that were passed over, and the decided ones.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -103,6 +104,11 @@ def _after(cells: Cells, draws: Array) -> Cells:
     return Cells(sampled, unsampled, cells.score_sums)
 
 
+def _forecast(enough: Iterable[int], cells: Cells) -> int | None:
+    """Give the first number of answers that is enough, but no more than there are units without one."""
+    return next((min(count, int(cells.unsampled[..., UNKNOWN].sum())) for count in enough), None)
+
+
 def answers_for_width(cells: Cells, width: float, n_known: int) -> int | None:
     """Forecast the further answers after which the count's interval is at most `width` times the count."""
 
@@ -112,7 +118,7 @@ def answers_for_width(cells: Cells, width: float, n_known: int) -> int | None:
         known = n_known + future.n_with(POSITIVE) - cells.n_with(POSITIVE)
         return bool(high - low <= width * (known + hidden_estimates(future)[0]))
 
-    return next(filter(is_narrow, (0, *HORIZON)), None)
+    return _forecast(filter(is_narrow, (0, *HORIZON)), cells)
 
 
 def _candidate_cuts(units: Units, threshold: float) -> tuple[Array, Cells]:
@@ -155,4 +161,4 @@ def answers_for_cut(units: Units, threshold: float, goal: Goal, level: float, n_
         right = n_right + future.n_with(POSITIVE) - bands.n_with(POSITIVE)
         return _best_cut(future, goal, level, Settled(right)) is not None
 
-    return next(filter(is_supported, HORIZON), None)
+    return _forecast(filter(is_supported, HORIZON), now)

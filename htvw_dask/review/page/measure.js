@@ -14,12 +14,12 @@ const CUTS = {
   "recall 0.8": "Miss at most 20%", "recall 0.9": "Miss at most 10%", "recall 0.95": "Miss at most 5%",
 };
 
-function figures({ count_range: counts, precision_range: precision, recall_range: recall, n_measured: answers, n_unjudged: passed }, { handle, found }) {
+function figures({ count_range: counts, precision_range: precision, recall_range: recall, n_measured: answers, n_unjudged: passed }, { handle, found, given }) {
   const share = ([low, high], words) => h("div", null, h("b", null, range({ low, high })), h("span", null, words), rangeBar({ low, high }));
   const unjudged = link({ concept: handle, tab: "finds", source: "unjudged" }, null, `${number(passed)} not judged`);
   return h(
     ".figures", { "aria-live": "polite" },
-    h("div", null, h("b", null, [...new Set(counts)].map(number).join("–")), h("span", null, "photos show it, beside your examples")),
+    h("div", null, h("b", null, [...new Set(counts)].map(number).join("–")), h("span", null, "photos show it", given > 0 && ", beside your examples")),
     found > 0 && share(precision, "of the finds are right"),
     share(recall, "of all were found"),
     h("div", null, h("b", null, number(answers)), h("span", null, "measured", passed > 0 && ["; ", unjudged])),
