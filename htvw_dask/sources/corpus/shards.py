@@ -226,7 +226,7 @@ def read_corpus(
     table = pa.concat_tables(parts)
     rows, hashed = PhotoTable.joined([table.select(COLUMNS)]), Hashed.of(table, [""] * len(table))
     form = f"{len(shards):,} {'WebDataset' if names[0].lower().endswith(TARS) else 'Parquet'} shard(s)"
-    why = f"{source.location}: no photo has a label; name their field with --set table.labels=FIELD"
+    why = f"{source.location}: no photo has a label; give --concept, or their field: --set table.labels=FIELD"
     return Collection(
         rows,
         notices,

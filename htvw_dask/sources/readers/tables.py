@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from htvw_dask.redaction import redact
+from htvw_dask.runtime.storage import files
 from htvw_dask.runtime.storage.files import is_web
 from htvw_dask.sources.paths.finding import PhotoFinder, locate
 from htvw_dask.sources.paths.listing import is_photo
@@ -83,7 +84,9 @@ def read_rows(
         return (at or locate(finder.base, path) for path, at in zip(paths, found, strict=True))
 
     rows = _rows(table, columns, paths, locations(), stated, splits, votes)
-    if odd := [at for at, location in enumerate(locations()) if not is_photo(location)]:
+    if odd := [
+        at for at, location in enumerate(locations()) if not (is_photo(location) or files.is_web(location))
+    ]:
         table.notices.append(
             f"{table.location}: {len({paths[at] for at in odd})} path(s) do not end like a photo's name, "
             f"first {paths[odd[0]]!r} in row {table.numbers[odd[0]]}"
