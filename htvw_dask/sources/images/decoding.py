@@ -127,13 +127,14 @@ def decode(
 
 def upright_size(data: bytes) -> tuple[int, int] | None:
     """Read a picture's width and height from its header, if that can be done."""
+    if (raster := tiff.raster_in(data)) and not raster.is_ordinary:
+        return raster.upright_size
     with suppress(Exception):  # whoever decodes it gives the reason
         if not is_raw_tiff(image := open_picture(io.BytesIO(data)), data):
             # TIFF and HEIC state their upright size. PNG's own method would decode the picture.
             turn = None if image.format in ("TIFF", "HEIF") else Image.Image.getexif(image).get(_ORIENTATION)
             return (image.height, image.width) if turn in (5, 6, 7, 8) else image.size
-    raster = tiff.raster_in(data)
-    return raster.size if raster and not raster.is_ordinary else raw_size(data)
+    return raw_size(data)
 
 
 def working_size(width: int, height: int, size: int, enlarge: float) -> tuple[int, int]:
@@ -146,7 +147,7 @@ def _opened(
 ) -> Image.Image:
     """Open a picture as a raster of bands, with Pillow, or else as a raw file or a TIFF of floats."""
     raster = tiff.raster_in(data) if version > 2 or bands else None
-    if raster and (not raster.is_ordinary or (bands and raster.n_bands > 1)):
+    if raster and (not raster.is_ordinary or (bands and raster.n_colours > 1)):
         return raster.picture(bands, target_of)
     try:
         image = open_picture(io.BytesIO(data))

@@ -19,6 +19,7 @@ RGB = np.asarray(
 )
 DEEP, PLANES = RGB.astype("u2") * 16, np.moveaxis(RGB.astype("u2") * 16, 2, 0)
 BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
+GEOTIFF = {"metadata": None, "extratags": [(34735, "H", 4, (1, 1, 0, 0))]}
 
 
 def as_tiff(values, **options):
@@ -45,6 +46,10 @@ def distance(data, expected=RGB, **options):
         (PLANES * np.array([16, 1, 2], "u2")[:, None, None], {"imagej": True, "metadata": {"axes": "CYX"}}),
         (DEEP, {"photometric": "rgb", "compression": "jpeg2000"}),
         (RGB, {"photometric": "rgb", "compression": "webp"}),
+        (np.dstack([DEEP, DEEP[::-1]]), {}),
+        (np.vstack([PLANES, PLANES[:2, ::-1]]), {}),
+        (np.dstack([RGB, RGB[::-1, :, 0]]), {"photometric": "rgb"}),
+        (np.dstack([DEEP, DEEP[::-1, :, 0]]), {"photometric": "rgb"} | GEOTIFF),
         (PLANES.astype("u2") // 16, {"imagej": True, "metadata": {"axes": "CYX"}}),
     ],
 )
@@ -85,6 +90,24 @@ def test_bands_can_be_chosen_and_a_run_says_which_it_used(tmp_path):
     before = small.scores(tmp_path / "run")["photos/000.jpg"]
     small.run(table, tmp_path / "run", ["images.bands=[4,3,2]"])
     assert (small.scores(tmp_path / "run")["photos/000.jpg"] != before).any()
+
+
+def test_a_fourth_band_that_is_called_alpha_masks_only_if_it_is_a_mask():
+    infrared = as_tiff(np.dstack([RGB[..., 1:], RGB[::-1, :, 0], RGB[..., 0]]), photometric="rgb", **GEOTIFF)
+    assert distance(infrared, bands=(4, 1, 2)) < 1
+    assert json.loads(exif_of(infrared))["bands"] == "[1, 2, 3] of 4"
+    mask = np.full((48, 64, 1), 255, "u1")
+    mask[:16] = 0
+    assert distance(as_tiff(np.dstack([RGB, mask]), photometric="rgb", **GEOTIFF), RGB | ~mask) < 1
+
+
+@pytest.mark.parametrize("subifds", [None, 1])
+def test_a_thumbnail_before_the_picture_is_passed_over(subifds):
+    with tifffile.TiffWriter(stream := io.BytesIO()) as file:
+        file.write(RGB[::5, ::5], subfiletype=1, subifds=subifds, metadata=None)
+        file.write(np.rot90(RGB), metadata=None, extratags=[(274, "H", 1, 6)])
+    assert distance(stream.getvalue()) < 1
+    assert json.loads(exif_of(stream.getvalue())) == {"width": 64, "height": 48}
 
 
 def test_an_earlier_model_sees_what_it_saw():
