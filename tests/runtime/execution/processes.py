@@ -16,6 +16,8 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+#: These choose the kernels of BLAS. Scores are compared between processes, so all must round alike.
+BLAS = {name: os.environ[name] for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ}
 
 
 def need(*programs):
@@ -55,9 +57,9 @@ def listening(pid):
 
 @contextmanager
 def running(command, log, env=None, cwd=None):
-    """The process gets this checkout and `env`, and nothing else of ours. It ends with its group."""
+    """The process gets this checkout, `BLAS` and `env`, and nothing else of ours. It ends with its group."""
     with open(log, "wb") as stream:
-        env = {"PATH": PATH, "PYTHONPATH": str(ROOT), "HOME": str(log.parent)} | (env or {})
+        env = {"PATH": PATH, "PYTHONPATH": str(ROOT), "HOME": str(log.parent)} | BLAS | (env or {})
         process = subprocess.Popen(
             list(map(str, command)), stdout=stream, stderr=stream, env=env, cwd=cwd, start_new_session=True
         )
