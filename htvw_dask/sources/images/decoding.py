@@ -32,7 +32,7 @@ _JPEG = b"\xff\xd8\xff"
 #: TIFF's name for that sample format.
 _FLOATS = 3
 #: Tried in this order, whatever the file's name. The first three need no further plugin.
-_FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM")
+_FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
 _ORIENTATION = ExifTags.Base.Orientation
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -155,6 +155,9 @@ def _opened(
         if other := open_raw(data, target_of) or _float_colours(data, target_of):
             return other
         raise
+    if image.format == "JPEG2000" and image.mode != "CMYK":
+        target_of(*image.size)
+        return tiff.raster_of_jpeg2000(data).picture(bands, target_of)
     return (version > 1 and is_raw_tiff(image, data) and open_raw(data, target_of)) or image
 
 

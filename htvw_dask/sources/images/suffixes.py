@@ -6,6 +6,6 @@ RAW_SUFFIXES = (
 )
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".heic", ".heif", ".hif", ".webp", ".avif"),
-    *(".tif", ".tiff", ".gif", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".tif", ".tiff", ".jp2", ".j2k", ".gif", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm"),
     *RAW_SUFFIXES,
 )

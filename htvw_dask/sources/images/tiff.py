@@ -160,3 +160,20 @@ def raster_in(data: bytes) -> Raster | None:
         with suppress(Exception):  # of many types
             return Raster(tifffile.TiffFile(io.BytesIO(data)))
     return None
+
+
+def raster_of_jpeg2000(data: bytes) -> Raster:
+    """Decode the samples as they are stored. Pillow would turn 16-bit white black, and infrared clear."""
+    import imagecodecs
+    import tifffile
+
+    values = imagecodecs.jpeg2k_decode(data)
+    n_bands = np.atleast_3d(values).shape[2]
+    tifffile.imwrite(
+        stream := io.BytesIO(),
+        values,
+        photometric="rgb" if n_bands > 2 else "minisblack",
+        extrasamples=["unassalpha"] if n_bands in (2, 4) else None,
+    )
+    stream.seek(0)
+    return Raster(tifffile.TiffFile(stream))

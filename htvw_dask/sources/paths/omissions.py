@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from htvw_dask.sources.paths.listing import MAX_LITTER, Listing, is_photo
 
 TWINS = "raw file(s) whose JPEG is read instead"
-_PICTURES = "psd jxl jp2 j2k jxr exr hdr tga xcf svg dcm x3f pdf"
+_PICTURES = "psd jxl jxr exr hdr tga xcf svg dcm x3f pdf"
 _VIDEOS = "mov mp4 m4v avi mkv mts m2ts mpg mpeg 3gp wmv webm"
 UNREAD = dict.fromkeys(_PICTURES.split(), "format that is not read") | dict.fromkeys(_VIDEOS.split(), "video")
 #: Why a file is left out, by the end of its name. Nobody takes those without a reason for photos.

@@ -3,6 +3,7 @@
 import io
 import json
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -108,6 +109,25 @@ def test_a_thumbnail_before_the_picture_is_passed_over(subifds):
         file.write(np.rot90(RGB), metadata=None, extratags=[(274, "H", 1, 6)])
     assert distance(stream.getvalue()) < 1
     assert json.loads(exif_of(stream.getvalue())) == {"width": 64, "height": 48}
+
+
+@pytest.mark.parametrize("container", ["jp2", "j2k"])
+@pytest.mark.parametrize(
+    ("values", "bits", "expected"),
+    [
+        (RGB, 8, RGB),
+        (RGB.astype("u2") * 257, 16, RGB),
+        (DEEP, 16, RGB),
+        (DEEP[..., 0], 15, RGB[..., :1]),
+        (np.dstack([RGB, RGB[::-1, :, 0]]), 8, RGB),
+        (np.dstack([RGB[..., 0], 0 * RGB[..., 0]]), 8, 255),
+    ],
+    ids=["colour", "16 bits", "12 of 16 bits", "one band", "with infrared", "transparent"],
+)
+def test_jpeg_2000(values, bits, expected, container):
+    data = imagecodecs.jpeg2k_encode(np.ascontiguousarray(values), codecformat=container, bitspersample=bits)
+    assert distance(data, expected) < 1
+    assert json.loads(exif_of(data)) == {"width": 64, "height": 48}
 
 
 def test_an_earlier_model_sees_what_it_saw():
