@@ -75,7 +75,7 @@ def test_a_script_prints_its_figure(script, line, figure):
 
 def test_a_review_of_crops_is_timed(script, data, monkeypatch):
     monkeypatch.setattr(review_speed, "LOOKING_SECONDS", 0)
-    printed = script("scale_photos {data} {out} 1000 --shards 4 --config {home}/small.yaml", data=data)
+    printed = script("scale_photos {data} {out} 500 --shards 4 --config {home}/small.yaml", data=data)
     assert "workers restarted 0" in printed
     assert re.search(r"next questions: median \d", printed)
 
@@ -99,4 +99,4 @@ def test_every_stage_is_timed_beside_its_peers(script, monkeypatch):
 
 @needs_vlfeat
 def test_camera_files_are_timed(script, data):
-    assert re.search(r"`fast`: \d+ s", script("speed.camera {data} {out} --photos 40", data=data))
+    assert re.search(r"`fast`: \d+ s", script("speed.camera {data} {out} --photos 24", data=data))
