@@ -25,6 +25,9 @@ from htvw_dask.runtime.storage import store
 from htvw_dask.runtime.storage.batches import BatchIndex, batch_url
 from htvw_dask.sources.images.photos import is_photo_of, read_photo, reader_of
 
+#: Fewer shards than this are divided, so that all workers have a part.
+MANY_SHARDS = 48
+
 
 class Output(NamedTuple):
     folder: str
@@ -49,7 +52,8 @@ def batch_size(cache: Cache, settings: Settings, catalog: Catalog, n_photos: int
     Among many shards, each is one batch if that fits.
     """
     by_count = max(8, min(n_photos // 8, 64), min(n_photos // 64, 128), min(n_photos // 256, 2048))
-    by_count = max(by_count, min(n_photos // 48, 2**14) if catalog.shards.any() else 0)
+    if n_shards := catalog.shards.max(initial=0):
+        by_count = max(by_count, min(n_photos if n_shards >= MANY_SHARDS else n_photos // MANY_SHARDS, 2**14))
     return settings.resources.batch or max(1, min(by_count, cache.block_bytes // max(photo_bytes, 1)))
 
 

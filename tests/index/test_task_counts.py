@@ -25,6 +25,14 @@ def test_batches_of_photos_grow_with_the_collection(job, n_photos, most):
     assert size * photo_bytes <= job.cache.block_bytes
 
 
+@pytest.mark.parametrize(
+    ("n_shards", "n_left", "is_whole"), [(100, 10**6, 1), (100, 30_000, 1), (4, 40_000, 0)]
+)
+def test_one_of_many_shards_is_one_batch_however_few_are_left(job, n_shards, n_left, is_whole):
+    catalog = SimpleNamespace(shards=np.arange(1, n_shards + 1))
+    assert (batch_size(job.cache, job.settings, catalog, n_left, 3 * 6000) >= 10_000) == is_whole
+
+
 @pytest.mark.parametrize("k", [10, 100, 2000])
 def test_the_graph_stops_growing(job, k):
     settings = load_settings("large", {"graph.neighbours": [k]})
