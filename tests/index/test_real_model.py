@@ -204,6 +204,6 @@ def test_words_find_what_they_name_in_the_demo_photos(tmp_path):
 def test_the_benchmark_beside_transformers_gives_its_three_ratios(table, tmp_path):
     rows = [row for row in small.read_rows(table) if row["labels"] and ";" not in row["labels"]]
     scenes = small.write_rows(tmp_path / "scenes.csv", [r | {"path": table.parent / r["path"]} for r in rows])
-    command = [sys.executable, "-m", "jobs.speed.pretrained", scenes, "--photos", "24"]
+    command = [sys.executable, "-m", "jobs.speed.pretrained", scenes, "--photos", str(len(rows))]
     printed = subprocess.run(command, check=True, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE)
     assert printed.stdout.decode().count("×") == 3
