@@ -99,4 +99,4 @@ def test_every_stage_is_timed_beside_its_peers(script, monkeypatch):
 
 @needs_vlfeat
 def test_camera_files_are_timed(script, data):
-    assert re.search(r"`fast`: \d+ s", script("speed.camera {data} {out} --photos 24", data=data))
+    assert re.search(r"`fast`: \d+ s", script("speed.camera {data} {out} --photos 40", data=data))
