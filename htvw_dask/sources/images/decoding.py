@@ -126,9 +126,7 @@ def decode(
 
 
 def upright_size(data: bytes) -> tuple[int, int] | None:
-    """Read a picture's width and height from its header, if that can be done."""
-    if (raster := tiff.raster_in(data)) and not raster.is_ordinary:
-        return raster.upright_size
+    """Read a picture's width and height from its header, if Pillow or LibRaw can."""
     with suppress(Exception):  # whoever decodes it gives the reason
         if not is_raw_tiff(image := open_picture(io.BytesIO(data)), data):
             # TIFF and HEIC state their upright size. PNG's own method would decode the picture.

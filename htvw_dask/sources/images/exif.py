@@ -59,9 +59,12 @@ def exif_of(data: Data) -> str:
     for read in _READERS if tags else ():
         with suppress(KeyError, TypeError, ValueError, ArithmeticError):
             found |= read(tags)
-    if size := upright_size(data[:MAX_HEADER_BYTES]):
+    raster = tiff.raster_in(header := data[:MAX_HEADER_BYTES])
+    if raster and raster.is_ordinary:
+        raster = None
+    if size := raster.upright_size if raster else upright_size(header):
         found |= {"width": size[0], "height": size[1]}
-    if (raster := tiff.raster_in(data[:MAX_HEADER_BYTES])) and raster.n_bands > 3 and not raster.is_ordinary:
+    if raster and raster.n_bands > 3:
         found["bands"] = f"{raster.bands(None)} of {raster.n_bands}"
     return as_json(found)
 
